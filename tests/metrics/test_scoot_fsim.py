@@ -16,9 +16,10 @@ def read_rows(path):
 
 
 def assert_matches(row, folder):
-    for name, metric in METRICS.items():
-        reference, candidate = (metric.features(read_image(folder / row[side])) for side in ("reference", "candidate"))
-        assert metric.compare(reference, candidate) == pytest.approx(float(row[name]), abs=1e-9, nan_ok=True), row
+    images = [read_image(folder / row[side]) for side in ("reference", "candidate")]
+    for name, options, tolerance in (("scoot", (), 1e-9), ("fsim", (np.float64,), 1e-9), ("fsim", (), 1e-6)):
+        found = METRICS[name].compare(*(METRICS[name].features(image, *options) for image in images))
+        assert found == pytest.approx(float(row[name]), abs=tolerance, nan_ok=True), row
 
 
 @pytest.mark.parametrize(

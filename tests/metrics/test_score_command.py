@@ -20,8 +20,8 @@ def folders(tmp_path, texture):
 
 def test_two_files_give_fractions_in_json_and_percent_in_a_table(cli, golden):
     files = golden / "strokes-200x250.png", golden / "strokes-shifted-200x250.png"
-    expected = {"count": 1, "scoot": 0.768452349873, "fsim": 0.698566881401}
-    assert json.loads(cli("score", *files, "--json").out) == pytest.approx(expected, abs=1e-9)
+    scoot, fsim = pytest.approx(0.768452349873, abs=1e-9), pytest.approx(0.698566881401, abs=1e-6)  # FSIM is float32
+    assert json.loads(cli("score", *files, "--json").out) == {"count": 1, "scoot": scoot, "fsim": fsim}
     assert cli("score", *files).out.split()[-3:] == ["1", "76.85%", "69.86%"]
 
 

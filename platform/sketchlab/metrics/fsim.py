@@ -10,8 +10,8 @@ from scipy import fft
 from sketchlab.images import Pixels
 from sketchlab.metrics.planes import grey_plane, is_flat
 
-Plane = NDArray[np.float64]
-Features = NDArray[np.float64]  # phase congruency and gradient, of shape (2, height, width); NaN for a flat image
+Plane = NDArray[np.floating]
+Features = NDArray[np.floating]  # phase congruency and gradient, of shape (2, height, width); NaN for a flat image
 
 WAVELENGTHS = (6, 12, 24, 48)
 ORIENTATIONS = 4
@@ -25,11 +25,12 @@ CONGRUENCY_STABILISER = 0.85
 GRADIENT_STABILISER = 160
 
 
-def features(image: Pixels) -> Features:
+def features(image: Pixels, dtype: type[np.floating] = np.float32) -> Features:
+    """float32 takes half the time. It moves a score by under 1e-6, or 1e-4 if an image is all but blank."""
     levels = grey_plane(image)
-    plane = _downsample(levels)
+    plane = _downsample(levels).astype(dtype)
     if is_flat(levels):
-        return np.full((2, *plane.shape), np.nan)
+        return np.full((2, *plane.shape), np.nan, dtype)
     return np.stack([_phase_congruency(plane), _gradient(plane)])
 
 
@@ -37,8 +38,8 @@ def compare(reference: Features, candidate: Features) -> float:
     weight = np.maximum(reference[0], candidate[0])
     likeness = _similarity(reference[0], candidate[0], CONGRUENCY_STABILISER)
     likeness *= _similarity(reference[1], candidate[1], GRADIENT_STABILISER)
-    total = weight.sum()
-    return float((weight * likeness).sum() / total) if total > 0 else math.nan
+    total = weight.sum(dtype=np.float64)
+    return float((weight * likeness).sum(dtype=np.float64) / total) if total > 0 else math.nan
 
 
 def _similarity(first: Plane, second: Plane, stabiliser: float) -> Plane:
@@ -67,10 +68,10 @@ def _gradient(plane: Plane) -> Plane:
 
 
 def _phase_congruency(plane: Plane) -> Plane:
-    spectrum = fft.fft2(plane)
+    spectrum = fft.fft2(plane - plane.mean())  # no filter passes the mean, and it would only add rounding
     energy, amplitude = np.zeros_like(plane), np.zeros_like(plane)
-    responses = np.empty((len(WAVELENGTHS), *plane.shape), np.complex128)
-    for filters, noise_gain in _filter_bank(*plane.shape):
+    responses = np.empty((len(WAVELENGTHS), *plane.shape), spectrum.dtype)
+    for filters, noise_gain in _filter_bank(*plane.shape, plane.dtype):
         responses = fft.ifft2(np.multiply(spectrum, filters, out=responses), overwrite_x=True)
         noise = math.sqrt(noise_gain * _median_square(np.abs(responses[0])) / math.log(2))
         energy += np.maximum(_local_energy(responses) - NOISE_THRESHOLD * noise, 0)
@@ -80,7 +81,7 @@ def _phase_congruency(plane: Plane) -> Plane:
         return energy / amplitude
 
 
-def _local_energy(responses: NDArray[np.complex128]) -> Plane:
+def _local_energy(responses: NDArray[np.complexfloating]) -> Plane:
     """The sum over scales of each response's part along the mean phase, less its part across it."""
     total = responses.sum(0)
     length = np.abs(total)
@@ -101,7 +102,7 @@ def _median_square(values: Plane) -> float:
 
 
 @lru_cache(maxsize=8)
-def _filter_bank(height: int, width: int) -> list[tuple[NDArray[np.float64], float]]:
+def _filter_bank(height: int, width: int, dtype: np.dtype[np.floating]) -> list[tuple[Plane, float]]:
     """For each orientation, its log-Gabor filters of shape (scales, height, width), and their gain on noise."""
     vertical, horizontal = _frequencies(height)[:, None], _frequencies(width)
     radius, angle = np.hypot(horizontal, vertical), np.arctan2(-vertical, horizontal)
@@ -115,7 +116,8 @@ def _filter_bank(height: int, width: int) -> list[tuple[NDArray[np.float64], flo
         turn = (angle - orientation * math.pi / ORIENTATIONS + math.pi) % math.tau - math.pi
         filters = radial * np.exp(-(turn**2) / (2 * ANGULAR_SPREAD**2))
         noise_gain = height * width * np.square(fft.ifft2(filters.sum(0)).real).sum() / np.square(filters[0]).sum()
-        bank.append((filters, float(noise_gain)))
+        filters[filters < 1e-20] = 0  # they would become subnormal, and slow, in float32
+        bank.append((filters.astype(dtype), float(noise_gain)))
     return bank
 
 

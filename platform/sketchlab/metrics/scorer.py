@@ -11,13 +11,16 @@ from numpy.typing import NDArray
 from sketchlab.errors import UserError, suggest
 from sketchlab.images import Pixels, grey, resize, rgb, size_of
 from sketchlab.metrics import METRICS, fid, fsim, nlda, scoot
-from sketchlab.metrics.memo import FeatureMemo
+from sketchlab.metrics.memo import Array, FeatureMemo
 
 Pair = tuple[Pixels, Pixels]  # reference, candidate
 Embeddings = tuple[NDArray[np.float32], NDArray[np.float32]]  # reference, candidate
 
 PAIRS_AT_ONCE = 16
-PAIR_METRICS = {"scoot": (scoot.features, scoot.compare), "fsim": (fsim.features, fsim.compare)}
+PAIR_METRICS: dict[str, tuple[Callable[[Pixels], Array], Callable[[Array, Array], float]]] = {
+    "scoot": (scoot.features, scoot.compare),
+    "fsim": (fsim.features, fsim.compare),
+}
 
 _references = FeatureMemo(capacity=512 * 2**20)
 
