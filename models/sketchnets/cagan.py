@@ -6,7 +6,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from sketchnets.layers import LEAK, Doubling, Norm, crop_like, halving, normed, pad_to_multiple
+from sketchnets.layers import LEAK, Doubling, Halving, Norm, crop_like, normed, pad_to_multiple
 
 Inputs = Literal["both", "image", "masks"]
 
@@ -18,7 +18,7 @@ class Encoder(nn.Module):
     def __init__(self, in_channels: int, widths: list[int], norm: Norm) -> None:
         super().__init__()
         self.levels = nn.ModuleList(
-            normed(halving(before, after), norm if 0 < level < len(widths) - 1 else "none")
+            normed(Halving(before, after), norm if 0 < level < len(widths) - 1 else "none")
             for level, (before, after) in enumerate(zip([in_channels, *widths], widths, strict=False))
         )
 

@@ -14,7 +14,7 @@ Convolution = TypeVar("Convolution", bound=nn.Conv2d | nn.ConvTranspose2d)
 
 LEAK = 0.2
 INITIAL_SPREAD = 0.02
-FEW_PIXELS = 64
+FEW_PIXELS, MANY_WEIGHTS = 64, 2**16
 
 
 class InstanceNorm(nn.Module):
@@ -50,8 +50,22 @@ def conv3(in_channels: int, out_channels: int) -> nn.Conv2d:
     return nn.Conv2d(in_channels, out_channels, 3, padding=1)
 
 
-def halving(in_channels: int, out_channels: int) -> nn.Conv2d:
-    return nn.Conv2d(in_channels, out_channels, 4, stride=2, padding=1)
+# A U-Net's innermost layers hold most of its weights and almost no pixels. torch's CPU kernels spend their time
+# reordering those weights; in one matrix product they are read once, as they lie in channels-last memory.
+
+
+class Halving(nn.Conv2d):
+    """The papers' strided convolution."""
+
+    def __init__(self, in_channels: int, out_channels: int) -> None:
+        super().__init__(in_channels, out_channels, 4, stride=2, padding=1)
+
+    def forward(self, x: Tensor) -> Tensor:
+        if not _is_innermost(self, x, 4 * FEW_PIXELS):
+            return super().forward(x)
+        windows = F.pad(x, (1, 1, 1, 1)).unfold(2, 4, 2).unfold(3, 4, 2)  # (B, in, H/2, W/2, 4, 4)
+        rows = windows.permute(0, 2, 3, 4, 5, 1).flatten(3)  # (B, H/2, W/2, 16 * in)
+        return _biased((rows @ _matrix(self).T).permute(0, 3, 1, 2), self.bias)
 
 
 class Doubling(nn.ConvTranspose2d):
@@ -61,17 +75,25 @@ class Doubling(nn.ConvTranspose2d):
         super().__init__(in_channels, out_channels, 4, stride=2, padding=1)
 
     def forward(self, x: Tensor, output_size: list[int] | None = None) -> Tensor:
-        batch, _, height, width = x.shape
-        if not x.is_cpu or batch * height * width > FEW_PIXELS:
+        if not _is_innermost(self, x, FEW_PIXELS):
             return super().forward(x, output_size)
-        # A U-Net's innermost layers hold most of its weights and almost no pixels. torch's kernel spends its time
-        # reordering those weights; as one matrix product they are read once, as they lie in channels-last memory.
-        stamps = x.flatten(2).mT @ self.weight.permute(0, 2, 3, 1).flatten(1)  # (B, pixels, 16 * out)
+        batch, _, height, width = x.shape
+        stamps = x.flatten(2).mT @ _matrix(self)  # (B, pixels, 16 * out)
         stamps = stamps.view(batch, -1, 16, self.out_channels).permute(0, 3, 2, 1).flatten(1, 2)
-        doubled = F.fold(stamps, (2 * height, 2 * width), 4, stride=2, padding=1)
-        if self.bias is not None:
-            doubled = doubled + self.bias.to(doubled.dtype).view(-1, 1, 1)
-        return doubled.contiguous(memory_format=torch.channels_last)
+        return _biased(F.fold(stamps, (2 * height, 2 * width), 4, stride=2, padding=1), self.bias)
+
+
+def _is_innermost(layer: Halving | Doubling, x: Tensor, most_pixels: int) -> bool:
+    return x.is_cpu and x[:, 0].numel() <= most_pixels and layer.weight.numel() >= MANY_WEIGHTS
+
+
+def _matrix(layer: Halving | Doubling) -> Tensor:
+    return layer.weight.permute(0, 2, 3, 1).flatten(1)
+
+
+def _biased(x: Tensor, bias: Tensor | None) -> Tensor:
+    x = x if bias is None else x + bias.to(x.dtype).view(-1, 1, 1)
+    return x.contiguous(memory_format=torch.channels_last)
 
 
 def pad_to_multiple(x: Tensor, multiple: int) -> Tensor:

@@ -11,7 +11,7 @@ from torchvision.ops import deform_conv2d
 
 from sketchnets.capm import CAPM, GroupedLinear
 from sketchnets.deformable import DeformableConv, deformable_conv, tap_positions
-from sketchnets.layers import Doubling, InstanceNorm, initialise
+from sketchnets.layers import Doubling, Halving, InstanceNorm, initialise
 from sketchnets.panet import PANet
 
 RELEASED = {"pools": "summary", "rim": True, "shared": True, "grouped": "last", "signed": False, "bias": True}
@@ -124,10 +124,15 @@ def test_instance_norm_equals_torchs(shape, affine):
     assert_same(norm(x), plain, (x, *norm.parameters()))
 
 
-@pytest.mark.parametrize("shape", [(1, 3, 1, 1), (2, 5, 1, 3), (3, 2, 4, 5), (1, 2, 9, 9)])
-def test_doubling_equals_a_transposed_convolution(shape):
-    layer, x = Doubling(shape[1], 3).double().to(memory_format=torch.channels_last), noise(*shape)
-    assert_same(layer(x), F.conv_transpose2d(x, layer.weight, layer.bias, 2, 1), (x, *layer.parameters()))
+@pytest.mark.parametrize("shape", [(1, 67, 2, 2), (2, 65, 3, 2), (3, 64, 4, 5), (1, 64, 17, 16), (1, 3, 2, 2)])
+@pytest.mark.parametrize(("kind", "plain"), [(Halving, F.conv2d), (Doubling, F.conv_transpose2d)])
+def test_a_unets_layers_equal_torchs_convolutions(shape, kind, plain):
+    layer, x = kind(shape[1], 70).double().to(memory_format=torch.channels_last), noise(*shape)
+    with torch.profiler.profile() as profile:
+        fast = layer(x)
+    is_innermost = shape[1] > 3 and shape[2] < 17
+    assert any(event.key == "aten::matmul" for event in profile.key_averages()) == is_innermost
+    assert_same(fast, plain(x, layer.weight, layer.bias, 2, 1), (x, *layer.parameters()))
 
 
 def test_channels_last_changes_no_value():

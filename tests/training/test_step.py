@@ -1,4 +1,6 @@
 import copy
+import gc
+import weakref
 
 import numpy as np
 import pytest
@@ -6,6 +8,8 @@ import timm
 import torch
 import torch.nn.functional as F
 from torch.testing import assert_close
+from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._pytree import tree_map_only
 
 from sketchlab.config.resolve import resolve
 from sketchlab.data.dataset import prepare
@@ -26,8 +30,10 @@ def batches(settings, rows=range(4), team=None, dtype=torch.float64):
     return Batches(images, rows, settings, team or Team(CPU), with_masks=True, dtype=dtype)
 
 
-def test_a_step_equals_algorithm_1_written_plainly():
+@pytest.mark.parametrize("large", [2**21, 2000], ids=["updated at the end", "updated layer by layer"])
+def test_a_step_equals_algorithm_1_written_plainly(large, monkeypatch):
     """D1, D2, G1, G2 in turn, each with a default Adam of its own, in ordinary memory layout."""
+    monkeypatch.setattr("sketchlab.training.gan.LARGE_LAYER", large)
     settings = resolve(TINY | {"model.name": "scagan", "train.batch": 2, "train.lr_d": 4e-4})
     gan = Gan(settings, Team(CPU), torch.float64)
     g, d = (copy.deepcopy(net).to(memory_format=torch.contiguous_format) for net in (gan.generator, gan.discriminator))
@@ -57,6 +63,56 @@ def test_a_step_equals_algorithm_1_written_plainly():
             descend(g[stage], judged(stage, fake, 1) + 10 * losses.compositional(fake, real, masks, 0.7).mean())
     assert_close(gan.generator.state_dict(), g.state_dict(), rtol=0, atol=1e-10)
     assert_close(gan.discriminator.state_dict(), d.state_dict(), rtol=0, atol=1e-10)
+
+
+def test_large_gradients_are_freed_at_once_and_the_model_with_its_run(monkeypatch):
+    monkeypatch.setattr("sketchlab.training.gan.LARGE_LAYER", 2000)
+    gan = Gan(settings := resolve(TINY), Team(CPU), torch.float64)
+    gan.step(next(batches(settings).of_epoch(1)))
+    large = [weight for weight in gan.generator.parameters() if weight.numel() >= 2000]
+    assert [weight.grad for weight in large] == [None] * 6  # three of the encoder's, three of the decoder's
+    held = weakref.ref(large[0])
+    del gan, large
+    gc.collect()
+    assert held() is None
+
+
+class Launches(TorchDispatchMode):
+    """Each kernel, with the shapes of its tensors and the values of its other arguments."""
+
+    def __init__(self):
+        super().__init__()
+        self.seen = []
+
+    def __torch_dispatch__(self, kernel, types, args=(), kwargs=None):
+        if kernel.namespace == "aten":
+            self.seen.append((str(kernel), tree_map_only(torch.Tensor, torch.Tensor.size, (args, kwargs))))
+        return kernel(*args, **kwargs or {})
+
+
+@pytest.mark.parametrize(
+    "keys",
+    [
+        {"model.name": "panet", "train.ema": 0.9},
+        {"model.name": "panet", "model.preset": "paper"},
+        {"model.name": "scagan", "train.diffaugment": True, "data.shift": 0.1},
+    ],
+    ids=str,
+)
+def test_a_cuda_graph_could_replay_the_step(keys):
+    """Other pairs and a later epoch launch the same kernels. None reads a value back, or leaves the run's device."""
+    settings = resolve(TINY | keys | {"train.batch": 1, "train.decay": 1})
+    gan, launched = Gan(settings, Team(CPU), torch.float64), []
+    for epoch, batch in enumerate(batches(settings, range(3)).of_epoch(1), 1):
+        gan.begin_epoch(epoch)
+        gan.step(batch)
+        with torch.device("meta"), Launches() as launches:  # a tensor made on the default device would be an error
+            gan.play(batch)
+        launched.append(launches.seen)
+    assert launched[0] == launched[1] == launched[2]
+    kernels = {kernel.split(".")[1] for kernel, _ in launched[0]}
+    assert {"convolution_backward", "_fused_adam_"} <= kernels
+    assert not kernels & {"_local_scalar_dense", "nonzero", "lift_fresh", "equal", "masked_select"}
 
 
 def test_panets_loss_is_the_released_sum():

@@ -130,8 +130,10 @@ class TrainSettings(Section):
     """Differentiable augmentation of what the discriminator sees."""
     precision: Literal["auto", Precision] = "auto"
     """`auto` is bfloat16 where the hardware gains from it, and is decided once for a study."""
-    checkpoint_seconds: float = Field(120, ge=0)
-    """A checkpoint is written at the first epoch's end after this long. It changes no result."""
+    cuda_graph: bool = False
+    """Whether a one-worker run on a GPU replays its step as a CUDA graph. Run `make gpu-check` on your card first."""
+    checkpoint_seconds: float | None = Field(None, ge=0)
+    """Between checkpoints, which wait for an epoch's end. By default 120, or 50 times what the last one took."""
 
 
 class DataSettings(Section):

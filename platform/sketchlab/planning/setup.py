@@ -69,8 +69,8 @@ class Setup:
         """All that decides a run's weights and validation scores. Work is reused only if this is the same."""
         ground, masks = self.grounds[base], needs_masks(settings)
         keys = settings.dotted()
-        for key in ("train.batch", "train.checkpoint_seconds", "data.mask_layout"):  # the data's digest covers layouts
-            del keys[key]
+        for key in ("train.batch", "train.cuda_graph", "train.checkpoint_seconds", "data.mask_layout"):
+            del keys[key]  # the batch counts below, and the data's digest covers layouts
         if perceptual := settings.loss.perceptual and ground.weights.get(settings.loss.perceptual_network):
             keys["loss.perceptual_network"] = perceptual.label
         return keys | {

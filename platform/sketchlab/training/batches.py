@@ -18,14 +18,20 @@ from sketchnets import augment
 Bytes = NDArray[np.uint8]  # (B, H, W, C)
 
 
+def upload(values: NDArray[np.generic], device: torch.device) -> Tensor:
+    """From pinned memory, since any other copy makes the host wait until the GPU has caught up."""
+    tensor = torch.from_numpy(values)
+    return tensor.pin_memory().to(device, non_blocking=True) if device.type == "cuda" else tensor.to(device)
+
+
 def image_tensor(pixels: Bytes, device: torch.device, dtype: torch.dtype = torch.float32) -> Tensor:
     """(B, C, H, W) in [-1, 1], channels-last"""
-    return torch.from_numpy(pixels).to(device).permute(0, 3, 1, 2).to(dtype) / 127.5 - 1
+    return upload(pixels, device).permute(0, 3, 1, 2).to(dtype) / 127.5 - 1
 
 
 def mask_tensor(weights: Bytes, data: DataSettings, device: torch.device, dtype: torch.dtype = torch.float32) -> Tensor:
     """(B, 8, H, W) in [0, 1], channels-last"""
-    masks = torch.from_numpy(weights).to(device).to(dtype)
+    masks = upload(weights, device).to(dtype)
     total = masks.sum(3, keepdim=True)
     if data.masks == "hard":
         masks = F.one_hot(masks.argmax(3), masks.shape[3]).to(dtype) * (total > 0)
@@ -88,7 +94,7 @@ class Batches:
         masks = None
         if self._masks is not None:
             masks = self._moved(mask_tensor(self._masks[rows], self._settings.data, *place), draws)
-        return Batch(source, target, masks, torch.from_numpy(draws[:, 3:]).to(*place), weight)
+        return Batch(source, target, masks, upload(draws[:, 3:], self._team.device).to(self._dtype), weight)
 
     def _moved(self, images: Tensor, draws: NDArray[np.float64]) -> Tensor:
         data = self._settings.data

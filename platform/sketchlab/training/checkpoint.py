@@ -11,7 +11,7 @@ from sketchlab.progress import say
 from sketchlab.record.run_files import checkpoint_name, checkpoints, remove_checkpoints
 from sketchlab.storage import Folder
 from sketchlab.training.gan import Gan
-from sketchlab.training.tensor_files import DamagedFileError, read_tensors, under, write_tensors
+from sketchlab.training.tensor_files import DamagedFileError, parked, read_tensors, under, write_tensors
 
 
 @dataclass
@@ -30,7 +30,8 @@ def save_checkpoint(folder: Folder, gan: Gan, standing: Standing) -> None:
         for index, moments in optimiser.state_dict()["state"].items():
             tensors |= {f"adam.{name}.{index}.{kind}": moment for kind, moment in moments.items()}
     note = {name: value for name, value in vars(standing).items() if name != "best_weights"}
-    write_tensors(folder, checkpoint_name(standing.epoch), tensors, {"standing": note, "steps": gan.steps})
+    name = checkpoint_name(standing.epoch)
+    write_tensors(folder, name, tensors, {"standing": note, "steps": gan.steps}, as_they_lie=True)
     remove_checkpoints(folder, keep=2)  # the one before is there in case this one turns out torn
 
 
@@ -55,7 +56,7 @@ def _restore(gan: Gan, tensors: dict[str, Tensor], note: dict[str, Any]) -> Stan
                 for kind, moment in under(f"adam.{name}.{index}.", tensors).items()
             }
     gan.steps = note["steps"]
-    return Standing(**note["standing"], best_weights=under("best.", tensors))
+    return Standing(**note["standing"], best_weights=parked(under("best.", tensors)))
 
 
 def _networks(gan: Gan) -> nn.ModuleDict:

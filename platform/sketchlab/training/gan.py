@@ -1,6 +1,7 @@
 """A generator, its discriminator, and one step of their game."""
 
 import copy
+import weakref
 
 import numpy as np
 import torch
@@ -13,6 +14,7 @@ from sketchlab.errors import UserError
 from sketchlab.training.batches import Batch
 from sketchlab.training.hardware import keep_freed_memory, place
 from sketchlab.training.perceptual import perceptual_loss
+from sketchlab.training.replay import Replay
 from sketchlab.training.team import Team
 from sketchnets import augment, losses
 from sketchnets.cagan import COMPONENTS
@@ -22,12 +24,26 @@ from sketchnets.seeding import built_with_named_streams
 from sketchnets.stack import Stack
 
 BETAS = (0.5, 0.999)
+LARGE_LAYER = 2**21  # weights
 
 
 def learning_rates(train: TrainSettings, epoch: int) -> tuple[float, float]:
     """The generator's and the discriminator's, in an epoch counted from 1."""
     factor = train.decay if epoch > round(train.epochs * train.decay_after) else 1
     return train.lr * factor, (train.lr_d or train.lr) * factor
+
+
+def _update_large_layers_early(optimiser: torch.optim.Optimizer) -> None:
+    """Uses and frees each large gradient as soon as it is whole. Together, a U-Net's are a quarter of its memory."""
+    alive = weakref.proxy(optimiser)  # the collector cannot see a cycle that passes through a hook
+
+    def update(_: Tensor) -> None:
+        alive.step()
+        alive.zero_grad()
+
+    for weight in optimiser.param_groups[0]["params"]:
+        if weight.numel() >= LARGE_LAYER:
+            weight.register_post_accumulate_grad_hook(update)
 
 
 class Gan:
@@ -49,10 +65,16 @@ class Gan:
         if isinstance(self._own_loss, nn.Module):
             place(self._own_loss.eval().requires_grad_(False), team.device, dtype, torch.contiguous_format)
         self.average = copy.deepcopy(self.generator).requires_grad_(False) if settings.train.ema else None
+        replays = settings.train.cuda_graph and team.device.type == "cuda" and team.size == 1
+        self._replay = Replay(team.device) if replays else None
         self.optimisers = {
-            name: torch.optim.Adam([p for p in network.parameters() if p.requires_grad], betas=BETAS, fused=True)
+            name: torch.optim.Adam(
+                [p for p in network.parameters() if p.requires_grad], betas=BETAS, fused=True, capturable=replays
+            )
             for name, network in (("generator", self.generator), ("discriminator", self.discriminator))
         }
+        if team.device.type == "cpu" and team.size == 1 and is_built_in(settings):
+            _update_large_layers_early(self.optimisers["generator"])
         # Each has its own DDP wrapper, since they are updated in turn.
         self._draw = team.share_gradients(self.generator, some_unused=not is_built_in(settings))
         self._judge = team.share_gradients(self.discriminator)
@@ -83,6 +105,22 @@ class Gan:
 
     def step(self, batch: Batch) -> dict[str, Tensor]:
         """Updates the discriminators, then the generators. Gives each image's losses at the last stage."""
+        rates = [optimiser.param_groups[0]["lr"] for optimiser in self.optimisers.values()]
+        found = self._replay.step(self.play, batch, rates) if self._replay else self.play(batch)
+        self.steps += 1
+        if self.average is not None:
+            # A short memory at first, or a short run's average would be mostly its random start.
+            decay = min(self.settings.train.ema, self.steps / (self.steps + 9))
+            with torch.no_grad():
+                torch._foreach_lerp_(list(self.average.parameters()), list(self.generator.parameters()), 1 - decay)
+                for averaged, current in zip(self.average.buffers(), self.generator.buffers(), strict=True):
+                    averaged.copy_(current)
+        return found
+
+    def play(self, batch: Batch) -> dict[str, Tensor]:
+        """The part of a step that launches the same kernels every time, and reads nothing back from the device."""
+        for optimiser in self.optimisers.values():
+            optimiser.zero_grad()
         with self._autocast():
             drawings = self._draw(batch.source, batch.masks)
         if drawings[-1].shape != batch.target.shape:
@@ -94,14 +132,6 @@ class Gan:
         found = self._update_discriminator(batch, conditions, drawings) | self._update_generator(
             batch, conditions, drawings
         )
-        self.steps += 1
-        if self.average is not None:
-            # A short memory at first, or a short run's average would be mostly its random start.
-            decay = min(self.settings.train.ema, self.steps / (self.steps + 9))
-            with torch.no_grad():
-                torch._foreach_lerp_(list(self.average.parameters()), list(self.generator.parameters()), 1 - decay)
-                for averaged, current in zip(self.average.buffers(), self.generator.buffers(), strict=True):
-                    averaged.copy_(current)
         return {name: values.detach() for name, values in found.items()}
 
     def _update_discriminator(
@@ -163,12 +193,10 @@ class Gan:
         return pair.contiguous(memory_format=torch.channels_last)
 
     def _descend(self, network: str, by_stage: list[Tensor], batch: Batch) -> None:
-        optimiser = self.optimisers[network]
-        optimiser.zero_grad()
         (torch.stack(by_stage).sum() * batch.weight).backward()
-        optimiser.step()
+        self.optimisers[network].step()
 
     def _autocast(self) -> torch.autocast:
-        return torch.autocast(
-            self.team.device.type, torch.bfloat16, enabled=self.settings.train.precision == "bfloat16"
-        )
+        mixed = self.settings.train.precision == "bfloat16"
+        # A CUDA graph cannot hold the cache, and no weight is cast twice.
+        return torch.autocast(self.team.device.type, torch.bfloat16, enabled=mixed, cache_enabled=False)

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from sketchlab.config.generators import needs_masks
+from sketchlab.config.settings import TrainSettings
 from sketchlab.data.fitted import fitted
 from sketchlab.data.splits import split
 from sketchlab.record.events import Ended, Ending, Reported, Scores
@@ -21,6 +22,9 @@ from sketchlab.training.gan import Gan
 from sketchlab.training.hardware import device_name
 from sketchlab.training.task import Message, Task, Tick
 from sketchlab.training.team import Team
+from sketchlab.training.tensor_files import parked
+
+CHECKPOINT_SECONDS, CHECKPOINT_SHARE = 120, 0.02
 
 
 def execute(
@@ -31,6 +35,13 @@ def execute(
     A checkpoint is written only once the host has come back for more, so the record is never behind it.
     """
     return Loop(task, team, on_step).messages()
+
+
+def checkpoint_interval(train: TrainSettings, last_took: float) -> float:
+    """By default, a large model or a slow bucket makes checkpoints rarer, not the run dearer."""
+    if train.checkpoint_seconds is not None:
+        return train.checkpoint_seconds
+    return max(CHECKPOINT_SECONDS, last_took / CHECKPOINT_SHARE)
 
 
 class Loop:
@@ -62,7 +73,7 @@ class Loop:
         gan = Gan(settings, team)
         kept = gan.generator if gan.average is None else gan.average
         standing = restore_checkpoint(self.task.folder, gan)
-        checkpoint_due = time.monotonic() + settings.train.checkpoint_seconds
+        checkpoint_due = time.monotonic() + checkpoint_interval(settings.train, 0)
 
         for epoch in range(standing.epoch + 1, last + 1):
             standing.epoch = epoch
@@ -79,15 +90,16 @@ class Loop:
                 found = merit(report.evaluation.scores[self.task.objective], self.task.objective)
                 if found > standing.best_merit:
                     standing.best_epoch, standing.best_merit = epoch, found
-                    standing.best_weights = {name: w.to("cpu", copy=True) for name, w in kept.state_dict().items()}
+                    standing.best_weights = parked(kept.state_dict())
                 yield report
             elif scheduled or saving:
                 yield self._report(epoch)
             else:
                 yield Tick(self.task.run, epoch, time.monotonic() - self._reported_at)
             if saving:
+                began = time.monotonic()
                 save_checkpoint(self.task.folder, gan, standing)
-                checkpoint_due = time.monotonic() + settings.train.checkpoint_seconds
+                checkpoint_due = time.monotonic() + checkpoint_interval(settings.train, time.monotonic() - began)
 
         if validator is None:
             standing.best_epoch, standing.best_weights = last, kept.state_dict()

@@ -1,6 +1,7 @@
 """Named tensors with a note in JSON, as one safetensors file. Reading one runs no code from it."""
 
 import json
+import tempfile
 import zlib
 from typing import Any
 
@@ -12,21 +13,27 @@ from torch import Tensor
 from sketchlab.errors import UserError
 from sketchlab.storage import Folder
 
-FORMAT = 1
+FORMAT = 2  # adds the note `channels_last`, which names the tensors that are stored as (N, H, W, C)
 
 
 class DamagedFileError(UserError):
     pass
 
 
-def write_tensors(folder: Folder, name: str, tensors: dict[str, Tensor], note: dict[str, Any]) -> None:
-    # Copies, since safetensors refuses tied weights.
-    plain = {
-        key: tensor.detach().to("cpu", memory_format=torch.contiguous_format, copy=True)
-        for key, tensor in tensors.items()
-    }
+def write_tensors(
+    folder: Folder, name: str, tensors: dict[str, Tensor], note: dict[str, Any], as_they_lie: bool = False
+) -> None:
+    """`as_they_lie` spares channels-last tensors a copy, in a file that only `read_tensors` will read."""
+    turned = [key for key, tensor in tensors.items() if as_they_lie and tensor.dim() == 4]
+    plain, storages = {}, set()
+    for key, tensor in tensors.items():
+        plain[key] = (tensor.permute(0, 2, 3, 1) if key in turned else tensor).detach().contiguous().cpu()
+        if (storage := plain[key].untyped_storage().data_ptr()) in storages:
+            plain[key] = plain[key].clone()  # safetensors refuses tied weights
+        storages.add(storage)
+    header = {"format": FORMAT, "checksum": _checksum(plain), "channels_last": turned}
     with folder.staged(name) as path:
-        save_file(plain, path, {"sketchlab": json.dumps({"format": FORMAT, "checksum": _checksum(plain), **note})})
+        save_file(plain, path, {"sketchlab": json.dumps(header | note)})
 
 
 def read_tensors(folder: Folder, name: str) -> tuple[dict[str, Tensor], dict[str, Any]]:
@@ -41,7 +48,16 @@ def read_tensors(folder: Folder, name: str) -> tuple[dict[str, Tensor], dict[str
         raise UserError(f"{folder}/{name} was written by a newer sketchlab. Upgrade to read it.")
     if note.get("checksum", _checksum(tensors)) != _checksum(tensors):
         raise damaged
-    return tensors, note
+    return tensors | {key: tensors[key].permute(0, 3, 1, 2) for key in note.get("channels_last", [])}, note
+
+
+def parked(tensors: dict[str, Tensor]) -> dict[str, Tensor]:
+    """Copies that take none of the device's memory: a GPU's lie on the host, and a CPU's in a file with no name."""
+    if not all(tensor.is_cpu for tensor in tensors.values()):
+        return {name: tensor.to("cpu", copy=True) for name, tensor in tensors.items()}
+    with tempfile.NamedTemporaryFile() as file:
+        torch.save(tensors, file.name)
+        return dict(torch.load(file.name, "cpu", weights_only=True, mmap=True))
 
 
 def _checksum(tensors: dict[str, Tensor]) -> int:

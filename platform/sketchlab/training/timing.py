@@ -13,6 +13,7 @@ from sketchlab.data.components import COMPONENTS
 from sketchlab.data.fitted import Fitted
 from sketchlab.training.batches import Batches
 from sketchlab.training.gan import Gan
+from sketchlab.training.replay import WARM_UP_STEPS
 from sketchlab.training.team import Team
 
 
@@ -32,6 +33,8 @@ class Stopwatch:
 
     def step(self, repeats: int) -> float:
         """Median seconds to load a batch and update both networks."""
+        for _ in range(WARM_UP_STEPS if self.gan.settings.train.cuda_graph else 0):
+            self.take_step()
         return self.median(self.take_step, repeats)
 
     def forward(self, repeats: int) -> float:
