@@ -5,7 +5,9 @@ from sketchlab.errors import UserError
 from sketchlab.study.spec import Resources
 
 LAPTOP = [Nodes(1, cpus=8, gpus=0)]
-CLOUD = [Nodes(1, cpus=0, gpus=0), Nodes(6, cpus=4, gpus=1)]
+CLOUD = [Nodes(1, cpus=0, gpus=0), Nodes(6, cpus=4, gpus=1, on_demand=True)]
+WORKSTATION = [Nodes(1, cpus=16, gpus=1)]
+SERVER = [Nodes(1, cpus=64, gpus=4)]
 
 
 @pytest.mark.parametrize(
@@ -25,6 +27,30 @@ CLOUD = [Nodes(1, cpus=0, gpus=0), Nodes(6, cpus=4, gpus=1)]
 def test_each_runs_share(nodes, asked, runs, expected):
     given = allocate(Resources(**asked), nodes, runs)
     assert (given.gpus, given.cpus, given.concurrency) == expected
+
+
+@pytest.mark.parametrize(
+    ("nodes", "asked", "runs", "fit", "expected"),
+    [
+        (WORKSTATION, {}, 40, 30, (0.125, 2, 8)),
+        (WORKSTATION, {}, 40, 6, (0.1666, 2, 6)),
+        (WORKSTATION, {}, 2, 30, (0.5, 8, 2)),
+        (WORKSTATION, {}, 40, 1, (1, 8, 1)),
+        (WORKSTATION, {"gpus": 1}, 40, 30, (1, 8, 1)),
+        (WORKSTATION, {"cpus": 5}, 40, 30, (0.3333, 5, 3)),
+        (SERVER, {}, 40, 30, (0.5, 8, 8)),  # all four cards are used
+        (SERVER, {}, 3, 30, (1, 8, 3)),
+        (SERVER, {"concurrency": 100}, 400, 30, (0.125, 2, 32)),
+        (SERVER, {"workers": 2}, 40, 30, (1, 8, 2)),
+        (SERVER, {"gpus": 0.3, "concurrency": 100}, 400, 1, (0.3, 5, 12)),  # a share cannot span two cards
+        (CLOUD, {}, 40, 30, (0.25, 1, 8)),  # two machines are launched, not six
+        (LAPTOP, {}, 40, 30, (0, 1, 8)),
+    ],
+)
+def test_runs_share_a_gpu_as_far_as_they_fit(nodes, asked, runs, fit, expected):
+    given = allocate(Resources(**asked), nodes, runs, fit)
+    assert (given.gpus, given.cpus, given.concurrency) == expected
+    assert given.whole_cards == ("gpus" not in asked and 0 < given.gpus < 1)
 
 
 @pytest.mark.parametrize(

@@ -118,7 +118,8 @@ class Campaign:
 
     def _over_budget(self) -> bool:
         budget = self._setup.study.budget.gpu_hours
-        unreported = sum(tick.seconds for tick in self._ticks.values()) * self._setup.allocation.billed_workers / 3600
+        unreported = sum(tick.seconds for tick in self._ticks.values()) / 3600
+        unreported *= self._setup.allocation.billed_workers(max(1, len(self._agenda.running)))
         if budget is None or self._record.state.gpu_hours + unreported < budget:
             return False
         self.halted = f"the budget of {budget:g} GPU hours is spent; raise budget.gpu_hours and run it again to go on"

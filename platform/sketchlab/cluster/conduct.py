@@ -1,16 +1,26 @@
 """Carries a checked study out on the cluster."""
 
+import math
 from dataclasses import replace
 
+from sketchlab.analysis.completion import is_finished
 from sketchlab.analysis.workload import stages
 from sketchlab.cluster.campaign import Campaign
 from sketchlab.cluster.capacity import allocate, is_one_machine
-from sketchlab.cluster.nodes import check_nodes_share, look_from_a_worker, nodes_lost, survey, worker_device
+from sketchlab.cluster.nodes import (
+    check_nodes_share,
+    look_from_a_worker,
+    measure_on_a_worker,
+    nodes_lost,
+    survey,
+    worker_device,
+)
 from sketchlab.cluster.session import session
 from sketchlab.cluster.tuning import run_campaign
 from sketchlab.planning.setup import Setup
-from sketchlab.planning.stale import declare
+from sketchlab.planning.stale import declare, refuse_stale_work
 from sketchlab.progress import Progress, say
+from sketchlab.record.events import Allocation
 from sketchlab.record.journal import Record
 from sketchlab.training.hardware import fastest_precision
 
@@ -22,24 +32,37 @@ def conduct(setup: Setup, record: Record, rerun: bool) -> str | None:
         nodes = survey()
         runs = sum(stage.count for name, base in study.bases.items() for stage in stages(name, base))
         allocation = allocate(study.resources, nodes, runs)
+        densest = allocate(study.resources, nodes, runs, fit_on_a_gpu=runs)
         alone = is_one_machine(nodes)
+        depots = None if alone else record.folder / "supplies"
         check_nodes_share(record.folder)
         if state.runs:
             precision = state.declared.precision  # whatever machines come later
         elif alone and not allocation.gpus:
             precision = fastest_precision(worker_device(allocation))
         else:
-            precision = look_from_a_worker(allocation, record.folder)
+            precision = look_from_a_worker(allocation, _fewest_unshared(densest), record.folder)
         setup = replace(setup, allocation=allocation, precision=precision)
+        stale = refuse_stale_work(setup, record, rerun).stale
+        is_done = state.runs and state.study == study and is_finished(state) and not stale
+        if densest.whole_cards and not is_done:  # a finished study must not start a GPU machine
+            say("Measuring how many runs fit on a GPU.")
+            allocation = allocate(study.resources, nodes, runs, measure_on_a_worker(setup, depots))
+            setup = replace(setup, allocation=allocation)
         declare(setup, record, rerun)
         workers = "1 worker" if allocation.workers == 1 else f"{allocation.workers} DDP workers"
         say(f"Study {study.name}, in {record.folder}")
         say(f"{runs} runs or more, {allocation.concurrency} at a time, each on {workers} with {allocation.each}")
 
-        campaign = Campaign(setup, record, None if alone else record.folder / "supplies", nodes_lost)
+        campaign = Campaign(setup, record, depots, nodes_lost)
         try:
             with Progress(study.name, campaign.progress()[0]) as progress:
                 run_campaign(campaign, allocation, study.resources.timeout, progress)
         finally:
             campaign.interrupt()
     return campaign.halted
+
+
+def _fewest_unshared(densest: Allocation) -> int:
+    """How many workers, each with its own GPU, take up the machines that the study is sure to need."""
+    return math.ceil(densest.concurrency * densest.workers * (densest.gpus if densest.whole_cards else 1))

@@ -2,10 +2,11 @@
 
 import sys
 import time
-from collections.abc import Generator
-from dataclasses import dataclass
+from collections.abc import Callable, Generator
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import psutil
 import ray
@@ -16,13 +17,18 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 from sketchlab.cluster.capacity import Nodes
 from sketchlab.config.settings import Precision
 from sketchlab.errors import UserError
+from sketchlab.planning.footprint import runs_that_fit
+from sketchlab.planning.setup import Setup
 from sketchlab.progress import LOG_INTERVAL_SECONDS, duration, say
 from sketchlab.record.events import Allocation
 from sketchlab.storage import Folder
 from sketchlab.training.hardware import fastest_precision
 from sketchlab.training.loop import execute
+from sketchlab.training.supplies import Supplies
 from sketchlab.training.task import Message, Task
 from sketchlab.training.team import Team
+
+T = TypeVar("T")
 
 HEAD = "node:__internal_head__"  # a resource that the head alone has
 NVIDIA = "0x10de"  # its PCI vendor number
@@ -44,7 +50,7 @@ def worker_kinds(config: dict[str, Any]) -> list[Nodes]:
     for kind in sorted(types, key=lambda kind: -kind.get("resources", {}).get("GPU", 0)):
         if count := min(kind.get("max_workers", room), room):
             resources = kind.get("resources", {})
-            kinds.append(Nodes(count, resources.get("CPU", 0), resources.get("GPU", 0)))
+            kinds.append(Nodes(count, resources.get("CPU", 0), resources.get("GPU", 0), on_demand=True))
             room -= count
     return kinds
 
@@ -88,26 +94,44 @@ class Sighting:
     sees_folder: bool
 
 
-def look_from_a_worker(allocation: Allocation, folder: Folder) -> Precision:
-    """Checks that workers can use the study's folder, and returns the precision that suits their hardware."""
-    look = ray.remote(_look).options(num_cpus=allocation.cpus, num_gpus=allocation.gpus, max_retries=-1)
-    # One for each worker of the study, so that the autoscaler starts all their machines now, not after the first.
-    asked = [look.remote(allocation, folder) for _ in range(allocation.concurrency * allocation.workers)]
-    began = time.monotonic()
+def look_from_a_worker(allocation: Allocation, workers: int, folder: Folder) -> Precision:
+    """Checks that workers can use the study's folder, and returns the precision that suits their hardware.
+
+    So many `workers` are asked that the autoscaler starts all the study's machines now, not after the first.
+    """
+    seen = _ask_any(partial(_look, allocation, folder), allocation, workers)
+    if not seen.sees_folder:
+        raise UserError(_unshared(folder))
+    if allocation.gpus and seen.device == "cpu":
+        say("The workers' GPUs exist only as Ray resources, so they train on their CPUs.")
+    return seen.precision
+
+
+def measure_on_a_worker(setup: Setup, depots: Folder | None) -> int:
+    """How many of the study's runs fit on a GPU. `setup` allots a whole one."""
+    supplies = {base: ground.supplies(depots) for base, ground in setup.grounds.items()}
+    try:
+        return _ask_any(partial(_measure, replace(setup, grounds={}), supplies), setup.allocation, 1, retries=2)
+    except ray.exceptions.RayError as error:  # a run that meets the same fault will report it, and the others go on
+        say(f"That failed, so each run gets a GPU of its own: {str(error).strip().splitlines()[-1]}")
+        return 1
+
+
+def _ask_any(question: Callable[[], T], allocation: Allocation, workers: int, retries: int = -1) -> T:
+    # Only a process that ends gives its GPU's memory back.
+    options: Any = {"num_cpus": allocation.cpus, "num_gpus": allocation.gpus, "max_retries": retries, "max_calls": 1}
+    ask = ray.remote(**options)(lambda: question())
+    asked, began = [ask.remote() for _ in range(workers)], time.monotonic()
     while not (ready := ray.wait(asked, timeout=LOG_INTERVAL_SECONDS)[0]):
         say(f"Waiting for a machine with {allocation.each}, since {duration(time.monotonic() - began)}.")
     for task in asked:
         if task not in ready:
             ray.cancel(task)
     try:
-        seen: Sighting = ray.get(ready[0])
+        answer: T = ray.get(ready[0])
     except UserError as error:
         raise UserError(str(getattr(error, "cause", error))) from None
-    if not seen.sees_folder:
-        raise UserError(_unshared(folder))
-    if allocation.gpus and seen.device == "cpu":
-        say("The workers' GPUs exist only as Ray resources, so they train on their CPUs.")
-    return seen.precision
+    return answer
 
 
 def check_nodes_share(folder: Folder) -> None:
@@ -133,3 +157,13 @@ def _unshared(folder: Folder) -> str:
 def _look(allocation: Allocation, folder: Folder) -> Sighting:
     device = worker_device(allocation)
     return Sighting(fastest_precision(device), device.type, bool((folder / "lease").names()))
+
+
+def _measure(setup: Setup, supplies: dict[str, Supplies]) -> int:
+    if (device := worker_device(setup.allocation)).type == "cpu":
+        return 1
+    torch.set_num_threads(setup.allocation.cpus)
+    [here] = (node["Resources"] for node in ray.nodes() if node["NodeID"] == ray.get_runtime_context().get_node_id())
+    # Ray's figures heed a container's limit. A study leaves the object store all but empty.
+    memory = here["memory"] + here["object_store_memory"]
+    return runs_that_fit(setup, supplies, device, memory / here["GPU"])

@@ -3,6 +3,7 @@
 import math
 import resource
 import sys
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import torch
@@ -10,6 +11,7 @@ import torch
 from sketchlab.analysis.workload import Stage, stages
 from sketchlab.config.generators import count_parameters
 from sketchlab.config.settings import Settings
+from sketchlab.data.dataset import Dataset
 from sketchlab.planning.setup import Ground, Setup
 from sketchlab.planning.stale import Review
 from sketchlab.progress import tracked
@@ -61,7 +63,7 @@ def plan_rows(setup: Setup, state: State, review: Review, device: torch.device |
         if device is None:
             plans.append(RowPlan(*counts))
             continue
-        pace = _measure(settings, ground, device)
+        pace = measure_pace(_possible(settings, ground), ground.dataset, ground.splits.train[:PAIRS_TIMED], device)
         hours = {stage: _run_seconds(settings, ground, pace, stage, setup.allocation.workers) / 3600 for stage in own}
         search = setup.study.bases[name].search_of(row)
         generators = most_runs if setup.study.keep == "all" else 1 + (search.confirm.top if search else 0)
@@ -103,16 +105,17 @@ def _run_seconds(settings: Settings, ground: Ground, pace: Pace, stage: Stage, w
     return steps * pace.step * workers + scored * pace.pair
 
 
-def _measure(settings: Settings, ground: Ground, device: torch.device) -> Pace:
+def _possible(settings: Settings, ground: Ground) -> Settings:
     if "fid" in ground.missing_weights:
         settings = settings.changed("eval", metrics=())
-    if "perceptual" in ground.missing_weights:
-        settings = settings.changed("loss", perceptual=0)
+    return settings.changed("loss", perceptual=0) if "perceptual" in ground.missing_weights else settings
+
+
+def measure_pace(settings: Settings, dataset: Dataset, rows: Sequence[int], device: torch.device) -> Pace:
+    """`rows` are the pairs to score: training pairs, since a plan must not open the test set."""
     watch = Stopwatch(settings, device)
     step = watch.step(STEPS_TIMED)
-    # On training pairs: a plan must not open the test set.
-    rows = ground.splits.train[:PAIRS_TIMED]
-    evaluator = Evaluator(ground.dataset, "val", rows, settings, Team(device))
+    evaluator = Evaluator(dataset, "val", rows, settings, Team(device))
     artist, strips = Artist(settings, watch.gan.generator, 0), []
     scoring = watch.median(lambda: strips.append(evaluator.evaluate(artist)[1]), 1)
     generator, discriminator = (

@@ -27,6 +27,13 @@ class Review:
 
 def declare(setup: Setup, record: Record, rerun: bool) -> None:
     """Makes this the study that the record holds. Work that would have to be redone is given up only on `rerun`."""
+    found = refuse_stale_work(setup, record, rerun)
+    if found.stale or found.unwanted or found.reopened:
+        record.append(Retired(runs=[*found.stale, *found.unwanted], winners=list(found.reopened)))
+    record.append(setup.declaration())
+
+
+def refuse_stale_work(setup: Setup, record: Record, rerun: bool) -> Review:
     found = review(setup, record)
     if found.stale and not rerun:
         lines = "".join(f"\n- {reason}" for reason in found.reasons()[:5])
@@ -34,9 +41,7 @@ def declare(setup: Setup, record: Record, rerun: bool) -> None:
             f"The study {setup.study.name!r} holds work that no longer fits it:{lines}\n"
             "Add --rerun to redo that work, or name=NEW to start a second study beside this one."
         )
-    if found.stale or found.unwanted or found.reopened:
-        record.append(Retired(runs=[*found.stale, *found.unwanted], winners=list(found.reopened)))
-    record.append(setup.declaration())
+    return found
 
 
 def review(setup: Setup, record: Record) -> Review:

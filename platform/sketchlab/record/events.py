@@ -1,5 +1,6 @@
 """What the record holds. These types are a stored format: later releases must still read them."""
 
+import math
 import time
 from typing import Annotated, Literal
 
@@ -32,15 +33,17 @@ class Allocation(Stored):
     gpus: float = 0
     cpus: int = 1
     concurrency: int = 1
+    whole_cards: bool = False  # whether the study's runs share GPUs that it pays for in full
 
     @property
     def each(self) -> str:
         """What one worker has, in words."""
         return f"{self.gpus:g} GPU and {self.cpus} CPU" if self.gpus else f"{self.cpus} CPU"
 
-    @property
-    def billed_workers(self) -> float:
-        """GPU hours for each hour of a run. A worker without a GPU counts as one with."""
+    def billed_workers(self, running: int) -> float:
+        """GPU hours for each hour of a run, with so many under way. A worker without a GPU counts as one with."""
+        if self.whole_cards:
+            return math.ceil(running * self.gpus) / running
         return self.workers * (self.gpus or 1)
 
 

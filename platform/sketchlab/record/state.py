@@ -132,6 +132,7 @@ class State:
     same_as_base: dict[str, list[str]] = field(default_factory=dict)
     gpu_hours: float = 0
     updated: float = 0
+    _under_way: set[str] = field(default_factory=set)
     _groups: dict[tuple[str, str, str], list[Run]] = field(default_factory=lambda: defaultdict(list))
 
     @property
@@ -155,6 +156,7 @@ class State:
             case Declared():
                 self.declarations.append(event)
                 self.same_as_base.clear()
+                self._under_way.clear()
                 for run in self.runs.values():
                     if run.test and not event.is_tested_on(run.test.evaluation.references):
                         run.test, run.last_entry = None, entry
@@ -165,6 +167,8 @@ class State:
                 run.proposal, run.retired, run.last_entry = event, False, entry
                 if run.status in ("failed", "stopped"):
                     run.ended = None
+                if not run.settled:
+                    self._under_way.add(run.id)
                 insort(self._group(run), run, key=lambda run: (run.proposal.number, run.seed))
             case Reported():
                 run = self._charge(entry, event)
@@ -179,6 +183,7 @@ class State:
                         run.test = scored
             case Ended():
                 self._charge(entry, event).ended = event
+                self._under_way.remove(event.run)
             case Chosen():
                 self.winners[event.base, event.variant] = event
             case Matched():
@@ -197,5 +202,6 @@ class State:
         run = self.runs[event.run]
         run.seconds += event.seconds
         run.last_entry = entry
-        self.gpu_hours += event.seconds * self.declared.allocation.billed_workers / 3600
+        self._under_way.add(run.id)  # a run that a killed job left is not proposed again
+        self.gpu_hours += event.seconds * self.declared.allocation.billed_workers(len(self._under_way)) / 3600
         return run

@@ -152,7 +152,7 @@ class Resources(Part):
     workers: int = Field(1, ge=1, le=1024)
     """DDP workers for each run."""
     gpus: float | None = Field(None, ge=0, le=1)
-    """GPUs for each worker. By default 1 if the cluster has any, or can scale to them."""
+    """GPUs for each worker. By default, one-worker runs share a GPU as far as their measured memory allows."""
     cpus: int | None = Field(None, ge=1)
     """CPUs, and so threads, for each worker."""
     concurrency: int | None = Field(None, ge=1)
