@@ -1,7 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
+BASELINE ?= ../shared/baseline/literal.py
 
-.PHONY: demo test quick lint install
+.PHONY: demo test quick lint bench gpu-check install
 
 demo: install
 	$(BIN)/sketchlab run demo
@@ -18,6 +19,14 @@ lint: install
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+bench: install
+	$(BIN)/python benchmarks/bench.py $(BASELINE) $(PARTS)
+
+# It installs nothing, so that it also runs on a GPU machine's own Python.
+gpu-check:
+	PYTHONPATH=platform:models:$$PYTHONPATH $(firstword $(wildcard $(BIN)/python) $(PYTHON)) benchmarks/gpu_check.py \
+		$(addprefix --baseline ,$(wildcard $(BASELINE))) $(OPTIONS)
 
 install: .venv/installed
 

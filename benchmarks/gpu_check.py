@@ -1,0 +1,225 @@
+"""Tests every GPU path against its reference, then prints the GPU rows of docs/performance.md.
+
+It needs no Ray, MLflow or download. With `--device cpu` it rehearses all but what only CUDA has.
+"""
+
+import argparse
+import copy
+import os
+import sys
+import tempfile
+import time
+import traceback
+from contextlib import contextmanager
+from pathlib import Path
+from unittest import mock
+
+import numpy as np
+import torch
+import torch.distributed as dist
+import torch.nn.functional as F
+import torchvision
+from torch.testing import assert_close
+
+import gpu_rows
+from measure import write_parser
+from sketchlab.config.resolve import resolve
+from sketchlab.data.dataset import prepare
+from sketchlab.data.fitted import fitted
+from sketchlab.errors import UserError
+from sketchlab.metrics.networks import Network
+from sketchlab.storage import Folder
+from sketchlab.training.artist import Artist
+from sketchlab.training.batches import Batches
+from sketchlab.training.checkpoint import Standing, restore_checkpoint, save_checkpoint
+from sketchlab.training.gan import Gan
+from sketchlab.training.hardware import choose_device, device_name, fastest_precision
+from sketchlab.training.loop import execute
+from sketchlab.training.perceptual import perceptual_on
+from sketchlab.training.supplies import Supplies
+from sketchlab.training.task import Task
+from sketchlab.training.team import Team
+from sketchnets.deformable import deformable_conv
+
+CPU = torch.device("cpu")
+SMALL = {"model.width": 4, "data.size": "40x36", "train.precision": "float32", "eval.metrics": "scoot,fsim"}
+# Eleven pairs in twos end each epoch on a short batch, and the second epoch has another learning rate.
+SMALL |= {"train.batch": 2, "train.epochs": 2, "train.decay": 0.5, "train.ema": 0.9}
+PAIRS = 11
+PANET = SMALL | {"model.name": "panet"}
+SCAGAN = SMALL | {"model.name": "scagan", "train.diffaugment": True, "data.shift": 0.1, "data.masks": "hard"}
+STILL = {"model.dropout": 0}  # devices and workers draw different random numbers
+
+
+def batches(settings, team, dtype=torch.float64):
+    images = fitted(prepare(None), settings.data.size, settings.data.fit)
+    return Batches(images, range(PAIRS), settings, team, with_masks=True, dtype=dtype)
+
+
+def trained(keys, team, epochs=(1, 2), gan=None, dtype=torch.float64):
+    gan = gan or Gan(resolve(keys), team, dtype)
+    for epoch in epochs:
+        gan.begin_epoch(epoch)
+        for batch in batches(gan.settings, team, dtype).of_epoch(epoch):
+            gan.step(batch)
+    return gan
+
+
+def assert_same_weights(one, other):
+    for network in ("generator", "discriminator", "average"):
+        weights = (getattr(gan, network).state_dict() for gan in (one, other))
+        assert_close(*weights, rtol=0, atol=1e-7, check_device=False)  # a step moves a weight by 2e-4
+
+
+def deformable_convolution_equals_torchvisions(device, _folder):
+    shapes = (2, 5, 19, 23), (2, 18, 19, 23), (4, 5, 3, 3), (4,)
+    inputs = [(3 * torch.randn(shape, dtype=torch.float64, device=device)).requires_grad_() for shape in shapes]
+    outputs = deformable_conv(*inputs), torchvision.ops.deform_conv2d(*inputs, padding=1)
+    assert_close(*outputs)
+    assert_close(*(torch.autograd.grad(output.square().sum(), inputs) for output in outputs))
+
+
+def training_equals_the_cpus(device, _folder):
+    for keys in (PANET | STILL, PANET | {"model.preset": "paper"}, SCAGAN):
+        assert_same_weights(trained(keys, Team(device)), trained(keys, Team(CPU)))
+
+
+def mixed_precision_follows_float32(device, _folder):
+    for keys in (PANET | STILL, SCAGAN):
+        gradients = []
+        for precision in ("float32", "bfloat16"):
+            gan = Gan(resolve(keys | {"model.width": 8, "train.precision": precision}), Team(device))
+            gan.begin_epoch(1)
+            gan.step(next(batches(gan.settings, gan.team, torch.float32).of_epoch(1)))
+            gradients.append(torch.cat([w.grad.flatten() for w in gan.generator.parameters() if w.requires_grad]))
+        assert not torch.equal(*gradients)
+        assert F.cosine_similarity(*gradients, dim=0) > 0.95
+
+
+def a_checkpoint_resumes_exactly(device, folder):
+    for keys in (PANET, PANET | {"train.cuda_graph": True}):
+        save_checkpoint(Folder.at(folder), trained(keys, Team(device), [1]), Standing(epoch=1))
+        restore_checkpoint(Folder.at(folder), resumed := Gan(resolve(keys), Team(device), torch.float64))
+        assert_same_weights(trained(keys, Team(device), [2], resumed), trained(PANET, Team(device)))
+
+
+def a_whole_run_draws_as_on_the_cpu(device, folder):
+    settings = resolve(PANET | {"train.precision": fastest_precision(device), "train.batch": 16, "eval.size": 32})
+    dataset = prepare(None)
+    *_, ended = execute(Task("run", settings, Supplies.of(dataset), Folder.at(folder), test=True), Team(device))
+    assert ended.status == "finished", ended
+    here, there = (Artist.load(folder, str(place)).draw(dataset.photo(0)).astype(int) for place in (device, CPU))
+    assert np.abs(here - there).max() <= 1
+
+
+def pretrained_kinds_of_network_equal_the_cpus(device, folder):
+    """FID's, the perceptual loss's and the face parser, each with random weights."""
+    photos, resnet = [prepare(None).photo(row) for row in range(2)], torchvision.models.resnet18().eval()
+    found = [Network("", copy.deepcopy(resnet).to(place), place).embed(photos) for place in (device, CPU)]
+    assert_close(*map(np.array, found), rtol=1e-3, atol=1e-3)
+
+    images, loss = torch.rand(2, 1, 1, 32, 32, dtype=torch.float64), perceptual_on_a_resnet()
+    assert_close(*(loss.to(place, torch.float64)(*images.to(place)).cpu() for place in (device, CPU)))
+
+    from sketchlab.faces.parser import FaceParser
+
+    write_parser(folder)
+    here = FaceParser(str(folder))(photos)
+    with mock.patch("torch.cuda.is_available", return_value=False):
+        assert np.abs(np.array(here, int) - FaceParser(str(folder))(photos)).max() <= 2
+
+
+def perceptual_on_a_resnet():
+    import timm
+
+    return perceptual_on(timm.create_model("resnet18").eval(), "resnet18", ("act1", "layer2"))
+
+
+def two_workers_equal_one_with_twice_the_batch(device, folder):
+    """Over NCCL on two GPUs. On one, the workers share it and talk over gloo."""
+    torch.multiprocessing.spawn(_worker, (device, folder), nprocs=2)
+
+
+def _worker(rank, device, folder):
+    apart = device.type == "cuda" and torch.cuda.device_count() > 1
+    if apart:
+        torch.cuda.set_device(device := torch.device("cuda", rank))
+    torch.set_num_threads(1)
+    dist.init_process_group("nccl" if apart else "gloo", f"file://{folder}/meeting", rank=rank, world_size=2)
+    together = trained(SCAGAN | {"train.batch": 1}, Team(device, rank, 2))
+    dist.destroy_process_group()
+    assert_same_weights(together, trained(SCAGAN, Team(device)))
+
+
+def a_cuda_graph_equals_eager_steps(device, _folder):
+    for keys in (PANET, SCAGAN):
+        with mock.patch.object(torch.cuda, "graph", wraps=torch.cuda.graph) as recorder:
+            replayed = trained(keys | {"train.cuda_graph": True}, Team(device))
+        assert recorder.call_count == 2  # once for each learning rate
+        assert_same_weights(replayed, trained(keys, Team(device)))
+
+
+def an_epoch_never_waits_for_the_gpu(device, _folder):
+    for keys in (PANET, SCAGAN):
+        gan = trained(keys | {"train.precision": fastest_precision(device)}, Team(device), [1], dtype=torch.float32)
+        with _waiting_forbidden():
+            trained(keys, Team(device), [2], gan, torch.float32)
+
+
+@contextmanager
+def _waiting_forbidden():
+    torch.cuda.set_sync_debug_mode("error")
+    try:
+        yield
+    finally:
+        torch.cuda.set_sync_debug_mode("default")
+
+
+ANYWHERE = [
+    deformable_convolution_equals_torchvisions,
+    training_equals_the_cpus,
+    mixed_precision_follows_float32,
+    a_whole_run_draws_as_on_the_cpu,
+    pretrained_kinds_of_network_equal_the_cpus,
+    two_workers_equal_one_with_twice_the_batch,
+    a_checkpoint_resumes_exactly,
+]
+CUDA_ONLY = [an_epoch_never_waits_for_the_gpu, a_cuda_graph_equals_eager_steps]  # last: a failure may ruin the context
+
+
+def passes(check, device):
+    began, name = time.monotonic(), check.__name__.replace("_", " ")
+    torch.manual_seed(0)
+    try:
+        with tempfile.TemporaryDirectory() as folder:
+            check(device, Path(folder))
+    except Exception:
+        print(f"FAILED: {name}\n{traceback.format_exc()}", flush=True)
+        return False
+    print(f"passed: {name} ({time.monotonic() - began:.0f} s)", flush=True)
+    return True
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--baseline", type=Path, help="the plain implementation's script; without it, no ratios")
+    parser.add_argument("--device", default="cuda")
+    parser.add_argument("--only", choices=["checks", "rows"])
+    arguments = parser.parse_args()
+    try:
+        device = choose_device(arguments.device)
+    except UserError:
+        parser.error(f"There is no {arguments.device} here. Run this on a GPU machine, or rehearse with --device cpu.")
+    if arguments.baseline and not arguments.baseline.is_file():
+        parser.error(f"{arguments.baseline} does not exist. Name the baseline's script, or leave it out.")
+    os.environ |= {"GLOO_SOCKET_IFNAME": "lo", "NCCL_SOCKET_IFNAME": "lo"}
+    print(f"On {device_name(device)}, torch {torch.__version__}.")
+    checks = [] if arguments.only == "rows" else ANYWHERE + CUDA_ONLY * (device.type == "cuda")
+    results = [passes(check, device) for check in checks]
+    if arguments.only != "checks":
+        results.append(gpu_rows.print_rows(arguments.baseline, device))
+    sys.exit(0 if all(results) else 1)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,72 @@
+"""Trains 100 settings from a shipped search space to their end, and keeps each validation's gain.
+
+    python benchmarks/record_curves.py panet|cagan DATA
+
+`search.py` replays these curves. Running this again trains only the settings that the file lacks.
+"""
+
+import json
+import math
+import sys
+import tempfile
+from pathlib import Path
+
+import torch
+from scipy.stats.qmc import Sobol
+
+from sketchlab.planning.setup import set_up
+from sketchlab.record.events import Reported
+from sketchlab.storage import Folder
+from sketchlab.study.load import load_study
+from sketchlab.study.spec import BASE
+from sketchlab.training.hardware import fastest_precision, with_precision
+from sketchlab.training.loop import execute
+from sketchlab.training.task import Task
+from sketchlab.training.team import Team
+
+SETTINGS = 100
+EPOCHS = {"panet": 16, "cagan": 24}
+SCALE = {"model.width": 8, "data.size": "64x48", "data.fit": "resize"}
+SCORING = {"eval.size": "64x48", "eval.every": 1, "eval.metrics": "scoot,fsim"}
+
+
+def study_of(model):
+    return load_study(f"{model}-search", SCALE | SCORING | {"train.epochs": EPOCHS[model]})
+
+
+def curves_file(model):
+    return Path(__file__).parent / "curves" / f"{model}.jsonl"
+
+
+def value_at(dimension, share):
+    if dimension.choice:
+        return dimension.choice[int(share * len(dimension.choice))]
+    low, high = dimension.bounds
+    return float(f"{low * (high / low) ** share if dimension.log else low + (high - low) * share:.3g}")
+
+
+def spread_over(space, start):
+    """The paper's settings, then settings that fill the space evenly."""
+    yield {key: start[key] for key in space}
+    for shares in Sobol(len(space), rng=0).random(128)[: SETTINGS - 1]:
+        drawn = {key: value_at(space[key], share) for key, share in zip(space, shares, strict=True)}
+        yield {key: value for key, value in drawn.items() if space[key].when.items() <= drawn.items()}
+
+
+def main(model, data):
+    torch.set_num_threads(1)
+    team, setup, path = Team(torch.device("cpu")), set_up(study_of(model), data), curves_file(model)
+    done = len(path.read_text().splitlines()) if path.exists() else 0
+    space = setup.study.bases[BASE].search.space
+    for searched in list(spread_over(space, setup.settings(BASE, BASE, {}).dotted()))[done:]:
+        settings = with_precision(setup.settings(BASE, BASE, searched), fastest_precision(team.device))
+        with tempfile.TemporaryDirectory() as folder:
+            messages = list(execute(Task("curve", settings, setup.grounds[BASE].supplies(), Folder.at(folder)), team))
+        gains = [each.evaluation.scores["gain"] for each in messages if isinstance(each, Reported) and each.evaluation]
+        curve = {"searched": searched, "gain": [round(gain, 4) if math.isfinite(gain) else None for gain in gains]}
+        with path.open("a") as file:
+            print(json.dumps(curve | {"seconds": round(sum(each.seconds for each in messages), 1)}), file=file)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:]) if len(sys.argv) == 3 else sys.exit(__doc__)
