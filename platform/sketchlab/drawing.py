@@ -19,7 +19,7 @@ from sketchlab.data.folders import MASK_FOLDERS
 from sketchlab.data.pairing import folded_stem, match
 from sketchlab.defaults import DEFAULT_OUT
 from sketchlab.errors import UserError, some, suggest
-from sketchlab.faces.files import make_writable_folder
+from sketchlab.faces.files import make_writable_folder, write_file
 from sketchlab.faces.outcome import counted, raise_problems
 from sketchlab.images import Pixels, list_files, read_picture, size_of, to_pillow
 from sketchlab.progress import tracked
@@ -220,7 +220,4 @@ def _write(path: Path, pixels: Pixels, marks: dict[str, str]) -> None:
     for key, value in marks.items():
         text.add_text(key, value)
     to_pillow(pixels).save(buffer, "PNG", compress_level=3, pnginfo=text)
-    try:
-        Folder.at(path.parent).write(path.name, buffer.getvalue())
-    except OSError as error:
-        raise UserError(f"{path} cannot be written ({error.strerror}). Choose another folder with --out.") from None
+    write_file(path, buffer.getvalue())

@@ -1,7 +1,6 @@
 """Writes pictures and masks without loss, each file whole or not at all."""
 
 import io
-import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -13,6 +12,7 @@ from scipy.io import savemat
 from sketchlab.data.components import MAT_KEY, find_layout
 from sketchlab.errors import UserError
 from sketchlab.images import Pixels, encode_png
+from sketchlab.storage import Folder
 
 
 def make_writable_folder(folder: Path) -> None:
@@ -23,13 +23,8 @@ def make_writable_folder(folder: Path) -> None:
 
 
 def write_file(path: Path, content: bytes) -> None:
-    partial = path.with_name(f".{os.getpid()}.partial")  # hidden, so never taken for a face
     with _writing(path):
-        try:
-            partial.write_bytes(content)
-            partial.replace(path)
-        finally:
-            partial.unlink(missing_ok=True)
+        Folder.at(path.parent).write(path.name, content)
 
 
 def encode_labels(masks: Pixels, layout: str | None) -> bytes:

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn import functional
 
+from sketchlab.exact import exact_inference
 from sketchlab.hub import find_weights, load_timm
 from sketchlab.images import Pixels, Size, rgb
 from sketchlab.metrics.inception import canonical_weights, load_inception
@@ -33,11 +34,7 @@ class Network:
     def embed(self, images: Sequence[Pixels]) -> list[NDArray[np.float32]]:
         """A vector for each image, in full float32 whatever precision the caller trains in."""
         vectors: list[NDArray[np.float32]] = []
-        with (
-            torch.inference_mode(),
-            torch.autocast(self.device.type, enabled=False),
-            torch.backends.cudnn.flags(enabled=True, deterministic=True, allow_tf32=False),
-        ):
+        with exact_inference(self.device):
             for start in range(0, len(images), IMAGES_AT_ONCE):
                 batch = self.prepare(images[start : start + IMAGES_AT_ONCE])
                 vectors += [row.copy() for row in self.forward(batch).cpu().numpy()]

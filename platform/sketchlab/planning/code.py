@@ -10,7 +10,7 @@ import sketchnets
 from sketchlab.planning.own_code import own_sources
 
 TRAINING = ("batches", "checkpoint", "gan", "loop", "perceptual", "replay", "team")
-SCORING = ("training/artist.py", "training/evaluation.py", "data/canvas.py", "images.py")
+SCORING = ("training/artist.py", "training/evaluation.py", "data/canvas.py", "exact.py", "images.py")
 
 _PACKAGE = Path(__file__).parents[1]
 

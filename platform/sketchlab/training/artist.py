@@ -13,6 +13,7 @@ from sketchlab.config.resolve import COMMON_KEYS, resolve
 from sketchlab.config.settings import Settings
 from sketchlab.data.canvas import place, place_masks, restore
 from sketchlab.errors import UserError
+from sketchlab.exact import exact_inference
 from sketchlab.images import Pixels, Size, grey, rgb, size_of
 from sketchlab.record.run_files import GENERATOR, SETTINGS
 from sketchlab.storage import Folder
@@ -49,19 +50,23 @@ class Artist:
         hardware.place(generator, hardware.choose_device(device), memory_format=generator.memory_format)
         return Artist(settings, generator, note["epoch"])
 
+    @property
+    def device(self) -> torch.device:
+        return next(self.generator.parameters()).device
+
     def draw(self, image: Pixels, masks: Pixels | None = None, size: Size | None = None) -> Pixels:
         """The drawing, at the image's own size unless another is named.
 
         Images pass one at a time and in float32, since a batch or half precision would change a pixel here and there.
         """
-        with torch.inference_mode(), torch.backends.cudnn.flags(enabled=True, deterministic=True, allow_tf32=False):
+        with exact_inference(self.device):
             drawing = self.generator.eval()(*self.inputs(image, masks))[-1][0]
             pixels = ((drawing.nan_to_num() + 1) * 127.5).round().clamp(0, 255).byte().permute(1, 2, 0)
         return restore(pixels.cpu().numpy(), size_of(image), self.settings.data.fit, size)
 
     def inputs(self, image: Pixels, masks: Pixels | None) -> tuple[Tensor, Tensor | None]:
         """What the generator is given for this image."""
-        data, device = self.settings.data, next(self.generator.parameters()).device
+        data, device = self.settings.data, self.device
         placed = place(rgb(image) if data.channels[0] == 3 else grey(image), data.size, data.fit)
         source = image_tensor(placed[None].copy(), device)
         if not self.generator.reads_masks:
