@@ -47,6 +47,8 @@ def test_the_schema_accepts_every_study_here(schema, path):
         ("search: {trials: 2, space: {train.lr: {log: [5e-5, 1e-3], when: {model: {width: 8}}}}}", True),
         ("{base: {model.name: 'my_nets:Net'}, ablation: {variants: {a: {model: {extra: false}}}}}", True),
         ("base: {loss: {own: 'my_terms:edges', power: 2}}", True),
+        ("search: {trials: 2, scale: {model: {width: 8}}, space: {train.lr: {log: [1, 2]}}}", True),
+        ("search: {trials: 2, scale: {model.widht: 8}, space: {train.lr: {log: [1, 2]}}}", False),
         ("base: {model: {widht: 8}}", False),
         ("base: {model.widht: 8}", False),
         ("base: {model.name: pannet}", False),

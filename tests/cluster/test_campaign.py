@@ -157,6 +157,25 @@ def test_a_weak_trial_is_stopped_early(tmp_path):
         assert run.score("gain") < max(rivals)
 
 
+def test_a_search_at_a_smaller_scale_only_chooses_settings(tmp_path):
+    small = {"model.width": 2, "data.size": "16x16", "eval.size": "16x16", "train.epochs": 1}
+    study = {"name": "s", "base": LEARNS, "search": SEARCH | {"scale": small}}
+    state = run_without_ray(study, tmp_path).state
+    *trials, final = state.active()
+    assert len(trials) == 6
+    assert all(small.items() <= run.proposal.settings.items() and run.test is None for run in trials)
+    assert {key: final.proposal.settings[key] for key in small} == {key: LEARNS[key] for key in small}
+    assert final.proposal.searched == state.runs[state.winners["base", "base"].run].proposal.searched
+    assert final.test
+    assert best_run(state, "base") is final
+    assert is_finished(state)
+
+    # A longer final run repeats no trial, and another scale repeats them all.
+    assert len(run_without_ray(study, tmp_path, {"train.epochs": 3}, rerun=True).state.runs) == 8
+    with pytest.raises(UserError, match=r"7 runs: model\.width was 2 and is now 3"):
+        run_without_ray(study, tmp_path, {"train.epochs": 3, "search.scale.model.width": 3})
+
+
 def test_a_variant_that_equals_the_winner_is_not_run(tmp_path):
     search = {"trials": 2, "space": {"train.lr": {"choice": [1e30, 1e-3]}}}
     variants = {"calm": {"train.lr": 1e-3}, "l2": {"loss.pixel": "l2"}}

@@ -117,3 +117,23 @@ def test_a_key_without_its_section(key, message):
 def test_an_unknown_study():
     with pytest.raises(UserError, match="Did you mean demo"):
         load_study("dmeo")
+
+
+@pytest.mark.parametrize("asked", ["cagan", ["cagan"], " cagan, cagan"])
+def test_the_command_line_can_keep_some_bases(asked):
+    assert list(load_study("demo", {"bases": asked, "loss.alpha": 0.5}).bases) == ["cagan"]
+
+
+@pytest.mark.parametrize(
+    ("overrides", "message"),
+    [
+        ({"bases": "pannet"}, "no base 'pannet'. Did you mean panet"),
+        ({"bases": []}, "Choose from: cagan, panet"),
+        ({"search.scale.train.lr": 1}, "In search.scale: train.lr is also searched"),
+        ({"search.scale.data.val": 0.5}, "In search.scale: data.val decides how runs are compared"),
+        ({"search.scale.model.width": 0}, "In search.scale: model.width"),
+    ],
+)
+def test_a_wrong_base_or_scale_is_named(overrides, message):
+    with pytest.raises(UserError, match=message):
+        load_study("demo", overrides)

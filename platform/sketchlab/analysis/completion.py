@@ -1,8 +1,8 @@
 """Whether a study has reached its end, and how long the rest will take."""
 
+from sketchlab.analysis.search import full_size_winner
 from sketchlab.analysis.workload import share_done, standing
 from sketchlab.record.state import Run, State
-from sketchlab.study.spec import BASE
 
 
 def latest_single_run(state: State) -> Run | None:
@@ -33,7 +33,7 @@ def is_finished(state: State) -> bool:
     if latest_single_run(state):
         return done == expected
     searches = [(stage.base, stage.row) for stage, _, _ in standing(state) if stage.phase == "search"]
-    winners = [state.runs[chosen.run] for (_, row), chosen in state.winners.items() if row == BASE]
+    winners = filter(None, (full_size_winner(state, base) for base in state.study.bases))
     to_test = [*winners, *(run for run in state.active() if run.proposal.phase == "ablation")]
     untested = any(run.status == "finished" and run.test is None for run in to_test)
     return done == expected and all(search in state.winners for search in searches) and not untested

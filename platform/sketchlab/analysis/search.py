@@ -43,6 +43,12 @@ def edges(search: Search, searched: Keys) -> dict[str, str]:
     return found
 
 
+def full_size_winner(state: State, base: str) -> Run | None:
+    """The trial that won the base's search, unless it was trained at a smaller scale."""
+    chosen = state.winners.get((base, BASE))
+    return state.runs[chosen.run] if chosen and state.study.bases[base].is_searched_in_full else None
+
+
 def best_run(state: State, base: str) -> Run | None:
     """The run whose generator is handed to the user: of those with the base's final settings, the best on validation.
 
@@ -53,8 +59,8 @@ def best_run(state: State, base: str) -> Run | None:
             (run for run in trained if run.status == "finished"), key=lambda run: run.proposal.time, default=None
         )
     candidates = state.runs_of(base, BASE, "ablation")
-    if chosen := state.winners.get((base, BASE)):
-        candidates.append(state.runs[chosen.run])
+    if winner := full_size_winner(state, base):
+        candidates.append(winner)
     finished = [run for run in candidates if run.status == "finished"] or ranked_trials(state, base, BASE)
     objective = state.study.objective
     return max(finished, key=lambda run: merit(run.score(objective), objective), default=None)

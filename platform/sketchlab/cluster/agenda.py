@@ -64,7 +64,7 @@ class Agenda:
             return
         if base.seeds.max:
             yield from ((run, True) for run in self._ablation(name))
-        if base.search:
+        if base.is_searched_in_full:
             yield self._state.runs[self._state.winners[name, BASE].run], True
 
     def _search(self, base: str, row: str, search: Search) -> Iterator[Run]:

@@ -63,8 +63,16 @@ def plan_rows(setup: Setup, state: State, review: Review, device: torch.device |
         if device is None:
             plans.append(RowPlan(*counts))
             continue
-        pace = measure_pace(_possible(settings, ground), ground.dataset, ground.splits.train[:PAIRS_TIMED], device)
-        hours = {stage: _run_seconds(settings, ground, pace, stage, setup.allocation.workers) / 3600 for stage in own}
+        staged = {stage: setup.settings(name, row, {}, phase=stage.phase) for stage in own}
+        paces = {
+            text: measure_pace(_possible(each, ground), ground.dataset, ground.splits.train[:PAIRS_TIMED], device)
+            for text, each in {each.model_dump_json(): each for each in (settings, *staged.values())}.items()
+        }
+        pace, workers = paces[settings.model_dump_json()], setup.allocation.workers
+        hours = {
+            stage: _run_seconds(each, ground, paces[each.model_dump_json()], stage, workers) / 3600
+            for stage, each in staged.items()
+        }
         search = setup.study.bases[name].search_of(row)
         generators = most_runs if setup.study.keep == "all" else 1 + (search.confirm.top if search else 0)
         generators += 2 * (row == BASE)  # best/, and MLflow's logged model

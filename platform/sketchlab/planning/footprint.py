@@ -13,6 +13,7 @@ from sketchlab.config.settings import Keys, Settings
 from sketchlab.data.dataset import Dataset
 from sketchlab.planning.cost import measure_pace, peak_memory
 from sketchlab.planning.setup import Setup
+from sketchlab.record.events import Phase
 from sketchlab.study.spec import BASE
 from sketchlab.training.supplies import Supplies
 
@@ -45,8 +46,8 @@ def weigh_heaviest(setup: Setup, name: str, weigh: Callable[[Settings], Memory])
     """Takes each searched key in turn to its heaviest value, then weighs every row with those values."""
     base, weighed = setup.study.bases[name], dict[str, Memory]()
 
-    def need(row: str, searched: Keys) -> Memory:
-        settings = setup.settings(name, row, searched)
+    def need(row: str, searched: Keys, phase: Phase = "ablation") -> Memory:
+        settings = setup.settings(name, row, searched, phase=phase)
         # A rate or a loss's weight takes memory only by being on.
         shape = json.dumps({k: bool(v) if isinstance(v, float) else v for k, v in settings.dotted().items()})
         if shape not in weighed:
@@ -59,6 +60,7 @@ def weigh_heaviest(setup: Setup, name: str, weigh: Callable[[Settings], Memory])
         heaviest = max(options + [heaviest] * bool(dimension.when), key=lambda searched: need(BASE, searched))
     for row in base.rows:
         need(row, heaviest)
+        need(row, heaviest, "search" if base.search_of(row) else "ablation")
     return list(weighed.values())
 
 

@@ -16,7 +16,7 @@ def propose(
     record: Record, setup: Setup, base: str, row: str, phase: Phase, number: int, searched: Keys, seed_offset: int = 0
 ) -> Run:
     """Takes back a retired run that did exactly this work, or else enters a new one."""
-    settings = setup.settings(base, row, searched, seed_offset)
+    settings = setup.settings(base, row, searched, seed_offset, phase)
     identity = setup.identity(base, settings)
     digest = hashlib.sha256(json.dumps(identity, sort_keys=True).encode()).hexdigest()[:8]
     twins = (
@@ -44,5 +44,5 @@ def propose(
 def task_for(run: Run, record: Record, setup: Setup, supplies: Supplies, test: bool) -> Task:
     # From the study, not the proposal: the batch of one worker may have changed with the number of workers.
     proposal = run.proposal
-    settings = setup.settings(proposal.base, proposal.variant, proposal.searched, proposal.seed_offset)
+    settings = setup.settings(proposal.base, proposal.variant, proposal.searched, proposal.seed_offset, proposal.phase)
     return Task(run.id, settings, supplies, record.run_folder(run.id), setup.study.objective, test)

@@ -19,7 +19,7 @@ from sketchlab.planning.code import scoring_code, training_code
 from sketchlab.planning.own_code import own_sources, top_of
 from sketchlab.planning.rehearsal import rehearse
 from sketchlab.progress import say
-from sketchlab.record.events import BUILT_IN, Allocation, Declared
+from sketchlab.record.events import BUILT_IN, Allocation, Declared, Phase
 from sketchlab.storage import Folder, bare_uri
 from sketchlab.study.check import alternatives, place_of, within
 from sketchlab.study.spec import Base, Study
@@ -59,9 +59,10 @@ class Setup:
     def own_code(self) -> list[Path]:
         return sorted({path for ground in self.grounds.values() for path in ground.own_code})
 
-    def settings(self, base: str, row: str, searched: Keys, seed_offset: int = 0) -> Settings:
-        declared = self.study.bases[base]
-        keys = declared.settings | searched | declared.rows[row]
+    def settings(
+        self, base: str, row: str, searched: Keys, seed_offset: int = 0, phase: Phase = "ablation"
+    ) -> Settings:
+        keys = self.study.bases[base].keys_of(row, searched, searching=phase in ("search", "confirm"))
         keys["train.seed"] = (int(keys.get("train.seed", 0)) + seed_offset) % 2**31
         return with_precision(resolve(keys), self.precision) if self.precision else resolve(keys)
 
@@ -120,9 +121,10 @@ def set_up(study: Study, data: Path | str | None, test: bool = True, need_weight
 
 def _ground(base: Base, data: Path | str | None, test: bool) -> Ground:
     possible = [
-        resolve(base.settings | searched | changes)
-        for row, changes in base.rows.items()
+        resolve(base.keys_of(row, searched, searching))
+        for row in base.rows
         for searched in alternatives(base, row)
+        for searching in (False, True)
     ]
     settings = possible[0]
     masked = next(filter(needs_masks, possible), None)

@@ -62,7 +62,7 @@ def review(setup: Setup, record: Record) -> Review:
     for (name, row), chosen in state.winners.items():
         base = setup.study.bases.get(name)
         search = base.search_of(row) if base and row in base.rows else None
-        if search is None or search.model_dump(mode="json") != chosen.search:
+        if search is None or search.model_dump(mode="json") != Search(**chosen.search).model_dump(mode="json"):
             found.reopened.setdefault((name, row), "the search was changed after its winner was named")
     found.reopened = {search: why for search, why in found.reopened.items() if search in state.winners}
 
@@ -119,7 +119,8 @@ def _outside(searched: Keys, search: Search) -> str | None:
 
 def _changes(run: Run, setup: Setup, searched: Keys) -> str | None:
     proposal, then = run.proposal, run.proposal.identity
-    now = setup.identity(proposal.base, setup.settings(proposal.base, proposal.variant, searched, proposal.seed_offset))
+    settings = setup.settings(proposal.base, proposal.variant, searched, proposal.seed_offset, proposal.phase)
+    now = setup.identity(proposal.base, settings)
     changed = [key for key in now | then if then.get(key) != now.get(key)]
     digests = ("pairs", "code")
     phrases = [

@@ -9,7 +9,7 @@ from pydantic import BaseModel, ConfigDict, Field
 from sketchlab.config.settings import Keys, Precision
 from sketchlab.study.spec import Study
 
-FORMAT = 1
+FORMAT = 2  # only adds fields, all with defaults
 BUILT_IN = "built-in faces"  # in place of the data's location
 
 Phase = Literal["search", "confirm", "ablation", "train"]

@@ -8,7 +8,7 @@ from sketchlab.config.resolve import resolve
 from sketchlab.config.settings import Keys, metric_name
 from sketchlab.errors import UserError, suggest
 from sketchlab.metrics import METRICS
-from sketchlab.study.spec import BASE, Base, Dimension, Study
+from sketchlab.study.spec import BASE, Base, Dimension, Search, Study
 
 # These decide how runs are compared, so all runs of a base must agree on them.
 YARDSTICKS = ("eval.", "data.val", "data.direction", "data.mask_layout", "data.sets", "train.seed")
@@ -63,6 +63,8 @@ def _checked_base(base: Base, objective: str) -> Base:
             space = {key: _typed(key, dimension, base.settings) for key, dimension in base.search.space.items()}
             for searched in alternatives(base):
                 resolve(base.settings | searched)
+        with within("In search.scale"):
+            _check_scale(base, base.search)
         for key, dimension in space.items():
             if any(other in space and space[other].when for other in dimension.when):
                 raise UserError(
@@ -78,8 +80,17 @@ def _checked_base(base: Base, objective: str) -> Base:
                     raise UserError("that name belongs to the row without changes. Choose another.")
                 _check_comparable(changes)
                 for searched in alternatives(base, name):
-                    resolve(base.settings | searched | changes)
+                    resolve(base.keys_of(name, searched))
+                    resolve(base.keys_of(name, searched, searching=base.search_of(name) is not None))
     return base
+
+
+def _check_scale(base: Base, search: Search) -> None:
+    _check_comparable({key: value for key, value in search.scale.items() if key not in ("eval.every", "eval.size")})
+    if both := search.scale.keys() & search.space.keys():
+        raise UserError(f"{min(both)} is also searched. Remove it from one of the two.")
+    for searched in alternatives(base):
+        resolve(base.keys_of(BASE, searched, searching=True))
 
 
 def _check_comparable(keys: Keys) -> None:

@@ -19,7 +19,7 @@ StudySource = str | Path | Mapping[str, Any]
 STUDY_KEYS = ("name", "objective", "resources", "budget", "keep")
 PHASES = ("search", "ablation")
 # Under these, one name may hold dots: `search.space.train.lr` is the key `train.lr`.
-TABLES = ("search.space.", "ablation.variants.")
+TABLES = ("search.space.", "search.scale.", "ablation.variants.")
 LARGEST_FILE = 1_000_000  # bytes
 
 
@@ -34,11 +34,13 @@ def load_study(source: StudySource, overrides: Keys | None = None) -> Study:
     document = copy.deepcopy(dict(source)) if isinstance(source, Mapping) else _read(source)
     check_keys(document, (*STUDY_KEYS, *PHASES, "base", "bases"))
     own = _mapping(document.get("bases"), "bases") or {BASE: {}}
+    overrides = dict(overrides or {})
+    own = _only(own, overrides.pop("bases")) if "bases" in overrides else own
     bases = {name: _gather(document, _mapping(parts, f"bases.{name}")) for name, parts in own.items()}
     study = {key: document[key] for key in STUDY_KEYS if document.get(key) is not None}
 
     settings: Keys = {}
-    for key, value in (overrides or {}).items():
+    for key, value in overrides.items():
         head = key.split(".")[0]
         if head in STUDY_KEYS:
             _assign(study, key, value)
@@ -48,7 +50,7 @@ def load_study(source: StudySource, overrides: Keys | None = None) -> Study:
         elif head in Settings.model_fields:
             settings |= flatten({key: value})
         else:
-            check_keys([key], [*COMMON_KEYS, *STUDY_KEYS, *_STUDY_PATHS])
+            check_keys([key], ["bases", *COMMON_KEYS, *STUDY_KEYS, *_STUDY_PATHS])
     _apply(settings, [base["settings"] for base in bases.values()])
     parsed = {name: validated(Base, base) for name, base in bases.items()}
     return checked(validated(Study, study | {"bases": parsed}))
@@ -81,6 +83,16 @@ def _mapping(value: object, name: str) -> Keys:
     if value is not None and not isinstance(value, dict):
         raise UserError(f"{name} should hold keys and values, as in `key: value`.")
     return value or {}
+
+
+def _only(bases: Keys, asked: object) -> Keys:
+    """`bases=a,b` on the command line keeps only those."""
+    listed = asked if isinstance(asked, list) else str(asked).split(",")
+    names, known = [str(name).strip() for name in listed], [str(name) for name in bases]
+    for name in names or [""]:
+        if name not in known:
+            raise UserError(f"The study has no base {name!r}. {suggest(name, known)}")
+    return {name: parts for name, parts in bases.items() if str(name) in names}
 
 
 def _gather(shared: Keys, own: Keys) -> Keys:

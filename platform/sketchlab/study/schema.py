@@ -74,6 +74,7 @@ def study_schema() -> Schema:
         "additionalProperties": _keys(settings, parts),
     }
     search, ablation = (base["properties"][phase]["anyOf"][0] | {"type": TABLE} for phase in PHASES)
+    search["properties"]["scale"] |= _ref("settings") | {"type": TABLE}
     space = search["properties"]["space"]
     space["additionalProperties"]["properties"]["when"] |= _ref("settings")
     space["propertyNames"] = {"anyOf": [{"enum": list(settings)}, {"pattern": OWN_ARGUMENT}]}
@@ -167,7 +168,9 @@ def _everywhere(definition: str) -> Schema:
     rule = _ref(definition)
     parts = {
         "base": rule,
-        "search": {"properties": {"space": rule | {"additionalProperties": {"properties": {"when": rule}}}}},
+        "search": {
+            "properties": {"scale": rule, "space": rule | {"additionalProperties": {"properties": {"when": rule}}}}
+        },
         "ablation": {"properties": {"variants": {"additionalProperties": rule}}},
     }
     return {"properties": parts | {"bases": {"additionalProperties": rule | {"properties": parts}}}}

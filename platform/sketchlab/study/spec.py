@@ -76,6 +76,8 @@ class Search(Part):
     """How many settings are tried."""
     space: dict[str, Dimension] = Field(min_length=1)
     """The values to try, by dotted key."""
+    scale: Changes = Field({})
+    """Cheaper settings for the trials alone, such as a smaller size. The winner is then trained with the base's."""
     confirm: Confirm = Confirm()
     early_stopping: bool = True
     """Whether weak trials are stopped before their last epoch."""
@@ -127,9 +129,18 @@ class Base(Part):
         return {BASE: {}} | (self.ablation.variants if self.ablation else {})
 
     @property
+    def is_searched_in_full(self) -> bool:
+        """Whether the search's winner is itself a result, and not only a choice of settings."""
+        return self.search is not None and not self.search.scale
+
+    def keys_of(self, row: str, searched: Keys, searching: bool = False) -> Keys:
+        """All that a run of this row is given. `searching` is for a trial or its confirmation."""
+        return self.settings | (self.search.scale if searching and self.search else {}) | searched | self.rows[row]
+
+    @property
     def seeds(self) -> Seeds:
-        """How often each row is trained after any search. A base with neither search nor ablation is one run."""
-        count = 0 if self.search else 1
+        """How often each row is trained after any search. Without an ablation: once, unless a trial was that run."""
+        count = 0 if self.is_searched_in_full else 1
         return self.ablation.seeds if self.ablation else Seeds.model_construct(min=count, max=count)
 
     def tuned_by(self, row: str) -> str:
