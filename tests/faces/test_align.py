@@ -139,6 +139,14 @@ def test_a_bare_folder_of_photos_is_aligned(cli, source, out):
     assert_allclose(found_points(out / "photos/anna.png"), TARGETS, atol=0.1)
 
 
+@pytest.mark.parametrize("stray", ["__MACOSX", "__macosx", "@eaDir", "$RECYCLE.BIN", "System Volume Information"])
+def test_a_folder_that_a_data_set_ignores_is_no_split(cli, source, out, stray):
+    for folder in ("train", stray):
+        write_face(source / folder)
+    assert cli("align", source, "--out", out).status == 0
+    assert [path.name for path in out.iterdir()] == ["train"]
+
+
 def test_soft_masks_stay_soft(cli, source, out):
     write_face(source, landmarks=False, mask=False)
     helen = np.array([0, 1, 2, 5, 6, 9, 8, 10])[TILTED.labels()]

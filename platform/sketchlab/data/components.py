@@ -12,6 +12,7 @@ from sketchlab.errors import UserError, suggest
 from sketchlab.images import IMAGE_SUFFIXES, open_image
 
 COMPONENTS = ("background", "skin", "brows", "eyes", "nose", "lips", "inner mouth", "hair")
+BACKGROUND, SKIN, BROWS, EYES, NOSE, LIPS, INNER_MOUTH, HAIR = range(len(COMPONENTS))
 MASK_SUFFIXES = IMAGE_SUFFIXES | {".mat"}
 MAT_KEY = "res_label"
 
@@ -49,10 +50,15 @@ def find_layout(name: str | None) -> Layout:
     return LAYOUTS[name]
 
 
+def is_soft(mask: Path) -> bool:
+    """Whether it holds a parser's scores for every class, and not a label a pixel."""
+    return mask.suffix.lower() == ".mat"
+
+
 def read_masks(path: Path, layout: str | None) -> NDArray[np.uint8]:
     """(H, W, 8): each component's weight at each pixel, from 0 to 255."""
     numbering = find_layout(layout)
-    if path.suffix.lower() != ".mat":
+    if not is_soft(path):
         labels = _read_labels(path)
         if labels.min() < 0 or labels.max() >= numbering.classes:
             raise UserError(

@@ -1,21 +1,22 @@
 """Finds the pairs in a folder or a list, pools its sets, and gives every pair a split and a name."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from os.path import commonpath, relpath
 from pathlib import Path
 
 from sketchlab.data import lottery
 from sketchlab.data.listing import SPLITS, Listing, Pair, Sets
-from sketchlab.data.readers.finder import folded
+from sketchlab.data.pairing import folded
 from sketchlab.data.readers.lists import TABLE_SUFFIXES, read_lists
-from sketchlab.data.readers.names import MASK_FOLDERS, PHOTO_FOLDERS, SKETCH_FOLDERS, joined
+from sketchlab.data.readers.names import MASK_FOLDERS, PHOTO_FOLDERS, SKETCH_FOLDERS, joined, subfolders
 from sketchlab.data.readers.tree import read_tree
 from sketchlab.errors import UserError, some, suggest
 from sketchlab.images import list_files
 
-__all__ = ["MASK_FOLDERS", "PHOTO_FOLDERS", "SKETCH_FOLDERS", "discover"]
+__all__ = ["MASK_FOLDERS", "PHOTO_FOLDERS", "SKETCH_FOLDERS", "discover", "face_in", "reading", "subfolders"]
 
 TEST_SHARE = 0.2
 FURTHER_SKETCH = ", sketch "  # "anna, sketch 2" names the second pair of one photo
@@ -30,10 +31,8 @@ For any other layout, give a CSV file with the columns photo and sketch."""
 def discover(root: Path, masks: bool = True, sets: Sequence[str] = ()) -> Listing:
     """The pairs by split and name. With masks=False, masks are not looked for. `sets` keeps only those named."""
     root = root.expanduser()
-    try:
+    with reading():
         found = _without_wrapper(_read(root, masks))
-    except OSError as error:
-        raise UserError(f"{error.filename} cannot be read ({error.strerror}). Check its permissions.") from error
     kept = _chosen(found, sets)
     whole = Listing()
     for name, listing in kept.items():
@@ -46,6 +45,19 @@ def discover(root: Path, masks: bool = True, sets: Sequence[str] = ()) -> Listin
     if any(pair.split == "val" for pair in whole.pairs):
         whole.notes.append("The given validation pairs are used, whatever share data.val names; 0 trains on them too.")
     return Listing(whole.pairs, whole.problems or _whole_set_problems(root, whole), list(dict.fromkeys(whole.notes)))
+
+
+def face_in(name: str) -> str:
+    """The part of a pair's name that all the pairs of one photo share."""
+    return name.partition(FURTHER_SKETCH)[0]
+
+
+@contextmanager
+def reading() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise UserError(f"{error.filename} cannot be read ({error.strerror}). Check its permissions.") from error
 
 
 def _read(root: Path, masks: bool) -> Sets:
@@ -99,7 +111,7 @@ def _named(pairs: Sequence[Pair], set_name: str) -> list[Pair]:
 
 def _with_test_split(listing: Listing, set_name: str) -> Listing:
     # By photo, so that two sketches of one photo never land on both sides.
-    face_of = {pair: pair.name.partition(FURTHER_SKETCH)[0] for pair in listing.pairs if pair.split == "train"}
+    face_of = {pair: face_in(pair.name) for pair in listing.pairs if pair.split == "train"}
     faces = list(dict.fromkeys(face_of.values()))
     if len(faces) < 2 or any(pair.split == "test" for pair in listing.pairs):
         return listing

@@ -60,9 +60,13 @@ def match(left: Sequence[Path], right: Sequence[Path], lettered: bool = False) -
     return Matching(sorted(pairs, key=lambda pair: name_order(pair[0])), problems)
 
 
-def folded_stem(path: Path) -> str:
+def folded(name: str) -> str:
     # macOS and Linux spell accented letters differently.
-    return unicodedata.normalize("NFC", path.stem).casefold()
+    return unicodedata.normalize("NFC", name).casefold()
+
+
+def folded_stem(path: Path) -> str:
+    return folded(path.stem)
 
 
 def name_order(path: Path) -> tuple[str, Path]:

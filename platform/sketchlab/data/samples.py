@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from sketchlab.data.components import LAYOUTS, read_masks
+from sketchlab.data.components import LAYOUTS, is_soft, read_masks
 from sketchlab.data.listing import Pair, Split
 from sketchlab.data.readers.pix2pix import halves
 from sketchlab.errors import UserError
@@ -37,7 +37,7 @@ def decode(pair: Pair, mask_layout: str | None) -> Sample:
 
 def layout_problems(pairs: Sequence[Pair], mask_layout: str | None) -> list[str]:
     """Says once, from the names, what decoding would say about every .mat file."""
-    soft = [pair.mask for pair in pairs if pair.mask and pair.mask.suffix.lower() == ".mat"]
+    soft = [pair.mask for pair in pairs if pair.mask and is_soft(pair.mask)]
     if mask_layout is not None or not soft:
         return []
     return [

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from sketchlab.data import lottery
 from sketchlab.data.dataset import Dataset
-from sketchlab.data.folders import FURTHER_SKETCH
+from sketchlab.data.folders import face_in
 from sketchlab.errors import UserError
 
 MIN_VAL_PAIRS = 2  # FID needs a covariance
@@ -28,9 +28,7 @@ def split(dataset: Dataset, val: float) -> Splits:
     if not val:
         return Splits((*rows, *given), (), test)
     sets_with_val = {dataset.sets[row] for row in given}
-    face_of = {
-        row: dataset.names[row].partition(FURTHER_SKETCH)[0] for row in rows if dataset.sets[row] not in sets_with_val
-    }
+    face_of = {row: face_in(dataset.names[row]) for row in rows if dataset.sets[row] not in sets_with_val}
     faces = list(dict.fromkeys(face_of.values()))
     count = max(MIN_VAL_PAIRS - len(given), round(len(faces) * val), 0)
     if count and count >= len(faces):

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from sketchlab.data.components import LAYOUTS, find_layout, read_masks
+from sketchlab.data.components import LAYOUTS, find_layout, is_soft, read_masks
 from sketchlab.errors import UserError
 from sketchlab.faces.centres import mask_centres
 from sketchlab.faces.files import encode_labels, encode_soft, make_writable_folder, write_file
@@ -71,7 +71,7 @@ def _align(face: Face, options: Options) -> dict[Path, bytes]:
     if face.mask and masks is not None:
         moved = warp_masks(masks, matrix)
         # Label maps keep their numbering too, so that the copy is read with the same settings as the original.
-        encode = encode_soft if _is_soft(face.mask) else encode_labels
+        encode = encode_soft if is_soft(face.mask) else encode_labels
         contents[face.mask] = encode(moved, options.mask_layout)
     if face.sketch:
         sketch = read_picture(face.sketch)
@@ -100,7 +100,7 @@ def _targets(face: Face, out: Path) -> dict[Path, Path]:
     home = out / face.split_folder
     targets = {}
     if face.mask:
-        targets[face.mask] = home / "masks" / f"{face.mask.stem}{'.mat' if _is_soft(face.mask) else '.png'}"
+        targets[face.mask] = home / "masks" / f"{face.mask.stem}{'.mat' if is_soft(face.mask) else '.png'}"
     if face.sketch:
         targets[face.sketch] = home / "sketches" / f"{face.sketch.stem}.png"
     return targets | {face.photo: home / "photos" / f"{face.photo.stem}.png"}
@@ -117,7 +117,7 @@ def _check_inputs(root: Path, faces: Sequence[Face], options: Options) -> None:
             f"The photos in {root} have neither landmark files nor masks. "
             f"Name a folder of landmarks with --landmarks, or run: sketchlab masks {root}"
         )
-    if options.mask_layout is None and any(face.mask and _is_soft(face.mask) for face in faces):
+    if options.mask_layout is None and any(face.mask and is_soft(face.mask) for face in faces):
         raise UserError(f"The .mat masks in {root} need --mask-layout. Choose from: {', '.join(LAYOUTS)}.")
 
 
@@ -127,10 +127,6 @@ def _check_output(root: Path, out: Path, faces: Sequence[Face]) -> None:
     read = {folder for source, _ in moves for folder in (source.parent.resolve(), source.resolve().parent)}
     if out.resolve() in {root.resolve(), *read} or read & {target.parent.resolve() for _, target in moves}:
         raise UserError(f"--out {out} would write into the input. Choose a new folder.")
-
-
-def _is_soft(mask: Path) -> bool:
-    return mask.suffix.lower() == ".mat"
 
 
 def _size(pixels: Pixels) -> str:

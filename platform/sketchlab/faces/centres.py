@@ -4,11 +4,10 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import ndimage
 
+from sketchlab.data.components import EYES, HAIR, INNER_MOUTH, LIPS, SKIN
 from sketchlab.errors import UserError
 from sketchlab.faces.points import Points, face_points
 from sketchlab.images import Pixels
-
-BACKGROUND, SKIN, BROWS, EYES, NOSE, LIPS, INNER_MOUTH, HAIR = range(8)
 
 SPECK = 0.15  # a patch this much lighter than the heaviest is a parser's slip, not an eye or a lip
 

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from sketchlab.data.components import COMPONENTS
+from sketchlab.data.components import BACKGROUND, COMPONENTS
 from sketchlab.errors import UserError, some
 
 # Class names in the order of COMPONENTS, without their words for a side. Any other class (ears, neck, hat, clothes)
@@ -24,7 +24,7 @@ SIDES = frozenset({"l", "r", "u", "left", "right", "upper", "lower"})
 def components_of(labels: Sequence[str], parser: str) -> list[int]:
     """The component of each class."""
     known = {name: component for component, names in enumerate(NAMES) for name in names}
-    components = [known.get(_bare(label), 0) for label in labels]
+    components = [known.get(_bare(label), BACKGROUND) for label in labels]
     missing = [name for component, name in enumerate(COMPONENTS) if component and component not in components]
     if missing:
         raise UserError(

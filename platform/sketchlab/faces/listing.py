@@ -1,11 +1,10 @@
 """Finds photos, and the folders beside them. Unlike a data set, they need no sketches and no splits."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from pathlib import Path
 
-from sketchlab.data.folders import MASK_FOLDERS, PHOTO_FOLDERS
+from sketchlab.data.folders import MASK_FOLDERS, PHOTO_FOLDERS, reading, subfolders
 from sketchlab.data.pairing import folded_stem
 from sketchlab.errors import UserError, some
 from sketchlab.images import IMAGE_SUFFIXES, list_files
@@ -15,9 +14,9 @@ def photo_folders(root: Path) -> list[Path]:
     """DIR/photos and DIR/<split>/photos, or else DIR itself."""
     if not root.is_dir():
         raise UserError(f"{root} is not a folder. Give a data set's folder, or a folder of photos.")
-    with _reading():
-        parents = [root, *_subfolders(root)]
-    nested = [folder for parent in parents if (folder := named(parent, PHOTO_FOLDERS)) and files_in(folder)]
+    with reading():
+        parents = [root, *subfolders(root)]
+    nested = [folder for parent in parents if (folder := subfolder_named(parent, PHOTO_FOLDERS)) and files_in(folder)]
     if not (nested or files_in(root)):
         raise UserError(f"There are no photos in {root}. Put them in it, in its photos/, or in its train/photos/.")
     return nested or [root]
@@ -30,19 +29,19 @@ def home_of(photos: Path) -> Path:
 
 
 def mask_folder(photos: Path) -> Path:
-    return named(home_of(photos), MASK_FOLDERS) or home_of(photos) / MASK_FOLDERS[0]
+    return subfolder_named(home_of(photos), MASK_FOLDERS) or home_of(photos) / MASK_FOLDERS[0]
 
 
-def named(parent: Path, names: Sequence[str]) -> Path | None:
-    with _reading():
-        found = [folder for folder in _subfolders(parent) if folder.name.casefold() in names]
+def subfolder_named(parent: Path, names: Sequence[str]) -> Path | None:
+    with reading():
+        found = [folder for folder in subfolders(parent) if folder.name.casefold() in names]
     if len(found) > 1:
         raise UserError(f"{some(found)} have the same role. Keep one, and rename the others.")
     return found[0] if found else None
 
 
 def files_in(folder: Path | None, suffixes: frozenset[str] = IMAGE_SUFFIXES) -> list[Path]:
-    with _reading():
+    with reading():
         return list_files(folder, suffixes) if folder and folder.is_dir() else []
 
 
@@ -50,16 +49,3 @@ def require_distinct_names(photos: Sequence[Path]) -> None:
     counts = Counter(map(folded_stem, photos))
     if twins := [photo for photo in photos if counts[folded_stem(photo)] > 1]:
         raise UserError(f"{some(twins)} have the same name. Remove the spare files, or rename them.")
-
-
-def _subfolders(parent: Path) -> list[Path]:
-    strays = (".", "__MACOSX", "lost+found")
-    return sorted(path for path in parent.iterdir() if not path.name.startswith(strays) and path.is_dir())
-
-
-@contextmanager
-def _reading() -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise UserError(f"{error.filename} cannot be read ({error.strerror}). Check its permissions.") from error

@@ -6,11 +6,10 @@ from pathlib import Path
 
 import numpy as np
 
-from sketchlab.data.components import COMPONENTS, MASK_SUFFIXES
+from sketchlab.data.components import BROWS, COMPONENTS, EYES, LIPS, MASK_SUFFIXES, NOSE, SKIN
 from sketchlab.data.folders import PHOTO_FOLDERS, SKETCH_FOLDERS
 from sketchlab.data.pairing import match
 from sketchlab.errors import UserError
-from sketchlab.faces.centres import BROWS, EYES, LIPS, NOSE, SKIN
 from sketchlab.faces.files import encode_labels, encode_soft, make_writable_folder, write_file
 from sketchlab.faces.listing import files_in, mask_folder, photo_folders, require_distinct_names
 from sketchlab.images import Pixels, read_picture

@@ -9,7 +9,14 @@ from sketchlab.data.folders import PHOTO_FOLDERS, SKETCH_FOLDERS
 from sketchlab.data.pairing import folded_stem, match
 from sketchlab.errors import UserError
 from sketchlab.faces.landmarks import LANDMARK_SUFFIXES
-from sketchlab.faces.listing import files_in, home_of, mask_folder, named, photo_folders, require_distinct_names
+from sketchlab.faces.listing import (
+    files_in,
+    home_of,
+    mask_folder,
+    photo_folders,
+    require_distinct_names,
+    subfolder_named,
+)
 
 LANDMARK_FOLDERS = ("landmarks", "points", "photo_landmarks", "photo_points")
 SKETCH_LANDMARK_FOLDERS = ("sketch_landmarks", "sketch_points")
@@ -31,7 +38,7 @@ def find_faces(root: Path, landmarks: Path | None, sketch_landmarks: Path | None
     for folder in photo_folders(root):
         home = home_of(folder)
         split = Path() if folder == root else home.relative_to(root)
-        sketch_folder = named(home, SKETCH_FOLDERS)
+        sketch_folder = subfolder_named(home, SKETCH_FOLDERS)
         photos, sketches = files_in(folder), files_in(sketch_folder)
         require_distinct_names(photos)
         sketch_of: dict[Path, Path | None] = dict.fromkeys(photos)
@@ -40,14 +47,15 @@ def find_faces(root: Path, landmarks: Path | None, sketch_landmarks: Path | None
             sketch_of = dict(sketched.pairs)
             problems += sketched.problems
 
-        shared = _chosen(landmarks, split) or named(home, LANDMARK_FOLDERS)
+        shared = _chosen(landmarks, split) or subfolder_named(home, LANDMARK_FOLDERS)
         for_photos = _landmark_files(shared, PHOTO_FOLDERS) + files_in(folder, LANDMARK_SUFFIXES)
         # Where the names differ, as in CUHK, one folder can hold the landmarks of both.
         sketch_names = set(map(folded_stem, sketches)) - set(map(folded_stem, photos))
+        sketches_own = _chosen(sketch_landmarks, split) or subfolder_named(home, SKETCH_LANDMARK_FOLDERS)
         for_sketches = [
             *(path for path in for_photos if folded_stem(path) in sketch_names),
-            *files_in(shared and named(shared, SKETCH_FOLDERS), LANDMARK_SUFFIXES),
-            *_landmark_files(_chosen(sketch_landmarks, split) or named(home, SKETCH_LANDMARK_FOLDERS), SKETCH_FOLDERS),
+            *files_in(shared and subfolder_named(shared, SKETCH_FOLDERS), LANDMARK_SUFFIXES),
+            *_landmark_files(sketches_own, SKETCH_FOLDERS),
             *files_in(sketch_folder, LANDMARK_SUFFIXES),
         ]
         masks = _partners(photos, files_in(mask_folder(folder), MASK_SUFFIXES))
@@ -70,7 +78,7 @@ def _chosen(folder: Path | None, split: Path) -> Path | None:
 
 
 def _landmark_files(folder: Path | None, subfolders: Sequence[str]) -> list[Path]:
-    return files_in(folder and (named(folder, subfolders) or folder), LANDMARK_SUFFIXES)
+    return files_in(folder and (subfolder_named(folder, subfolders) or folder), LANDMARK_SUFFIXES)
 
 
 def _partners(pictures: Sequence[Path], files: Sequence[Path]) -> dict[Path, Path]:

@@ -1,15 +1,11 @@
 """Finds the files that a list names, though it was written on another system or for another copy of the data."""
 
-import unicodedata
 from collections import defaultdict
 from pathlib import Path
 
 from sketchlab.data.components import MASK_SUFFIXES
+from sketchlab.data.pairing import folded
 from sketchlab.errors import UserError, some
-
-
-def folded(name: str) -> str:
-    return unicodedata.normalize("NFC", name).casefold()
 
 
 def folded_without_suffix(name: str) -> str:

@@ -6,7 +6,8 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from sketchlab.data.listing import SPLITS, Listing, Pair, Sets, Split
-from sketchlab.data.readers.finder import Finder, folded
+from sketchlab.data.pairing import folded
+from sketchlab.data.readers.finder import Finder
 from sketchlab.data.readers.names import SPLIT_WORDS, Meaning, meaning
 from sketchlab.data.readers.tables import Row, cagan_rows, has_header, is_cagan_list, table_rows
 from sketchlab.errors import UserError, suggest
