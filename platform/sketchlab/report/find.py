@@ -16,23 +16,16 @@ def find_record(study: str, out: str) -> Record:
     root = Folder.at(out)
     is_name = "/" not in study and study not in ("", ".", "..")
     for folder in [root / study, Folder.at(study)] if is_name else [Folder.at(study)]:
-        if _holds_a_record(folder):
+        if folder.has(FIRST_ENTRY):
             return Record(folder)
     if "://" in study:
         raise UserError(f"{Folder.at(study)} holds no study's record. Name the folder that has record/ in it.")
     name = _declared_name(study) or study
-    if _holds_a_record(root / name):
+    if (root / name).has(FIRST_ENTRY):
         return Record(root / name)
     known = studies_in(root) if root.local is None or root.local.is_dir() else []
     hint = suggest(name, known) if known else "It holds no studies: give the --out that the study was run with."
     raise UserError(f"There is no study {name!r} in {root}. {hint}")
-
-
-def _holds_a_record(folder: Folder) -> bool:
-    try:
-        return folder.has(FIRST_ENTRY)
-    except OSError as error:
-        raise UserError(f"{folder} cannot be read ({error}). Check the name and --out.") from None
 
 
 def _declared_name(study: str) -> str | None:

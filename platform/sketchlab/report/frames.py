@@ -14,6 +14,7 @@ from sketchlab.metrics import METRICS, in_order
 from sketchlab.record.state import Run, Scored, State
 from sketchlab.report.by_set import set_rows
 from sketchlab.report.cells import verdict_of
+from sketchlab.report.runs import evaluations_of, objective_of
 
 FORMAT = 1
 SCORES = (*METRICS, "gain")
@@ -60,7 +61,7 @@ def _set_types(scores: Iterable[str]) -> dict[str, pa.DataType]:
 
 def score_columns(state: State) -> Columns:
     """A metric of the user's whose name is that of another column, in any of the tables, gets `own_` before it."""
-    scored = {metric for run in state.active() for each in _evaluations_of(run) if each for metric in each.scores}
+    scored = {metric for each in evaluations_of(*state.active()) for metric in each.scores}
     columns = {metric: metric for metric in SCORES}
     for metric in sorted(scored - columns.keys()):
         taken = {name for types in (_evaluation_types, _ablation_types, _set_types) for name in types(columns.values())}
@@ -72,7 +73,7 @@ def score_columns(state: State) -> Columns:
 
 def evaluations(state: State) -> pa.Table:
     """A row for each run and evaluation, with a column for each setting. A run without any evaluation has one row."""
-    pairs = [(run, scored) for run in state.active() for scored in _evaluations_of(run) or [None]]
+    pairs = [(run, scored) for run in state.active() for scored in evaluations_of(run) or (None,)]
     columns = score_columns(state)
     schema = pa.schema(_evaluation_types(columns.values()), metadata={"sketchlab.format": str(FORMAT)})
     kept = {run.id: kept_validation(run, state) for run in state.active()}
@@ -84,9 +85,8 @@ def evaluations(state: State) -> pa.Table:
 
 
 def kept_validation(run: Run, state: State) -> Scored | None:
-    """The validation of the weights that a finished run saved. Single runs in one folder may differ in objective."""
-    objective = run.proposal.identity.get("objective", state.study.objective)
-    return run.best(objective) if run.status == "finished" else None
+    """The validation of the weights that a finished run saved."""
+    return run.best(objective_of(run, state)) if run.status == "finished" else None
 
 
 def ablation(state: State) -> pa.Table:
@@ -121,10 +121,6 @@ def _csv_value(value: object) -> object:
     if isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@")):
         return f"'{value}"  # a spreadsheet would run it as a formula
     return None if isinstance(value, float) and math.isnan(value) else value
-
-
-def _evaluations_of(run: Run) -> list[Scored | None]:
-    return [*(scored for _, scored in sorted(run.validations.items())), *([run.test] if run.test else [])]
 
 
 def _evaluation(run: Run, scored: Scored | None, kept: Scored | None, state: State, columns: Columns) -> Fields:

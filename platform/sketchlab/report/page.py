@@ -12,6 +12,7 @@ from sketchlab.record.journal import Record
 from sketchlab.report import findings, recipe, words
 from sketchlab.report.chapters import chapter_of
 from sketchlab.report.plotting import styled
+from sketchlab.report.runs import evaluations_of
 
 
 def render(record: Record) -> tuple[str, dict[str, bytes]]:
@@ -20,9 +21,6 @@ def render(record: Record) -> tuple[str, dict[str, bytes]]:
     by_base = {table.base: table for table in tables(state)}
     with styled():
         chapters = [chapter_of(record, base, by_base.get(base)) for base in state.study.bases]
-    evaluations = [
-        scored.evaluation for run in state.active() for scored in (*run.validations.values(), run.test) if scored
-    ]
     page = (
         _templates()
         .get_template("page.html")
@@ -32,7 +30,7 @@ def render(record: Record) -> tuple[str, dict[str, bytes]]:
             runs=words.count(len(state.active()), "run"),
             updated=datetime.fromtimestamp(state.updated, UTC).strftime("%Y-%m-%d %H:%M UTC"),
             cautions=findings.cautions(state),
-            fid_notes=words.fid_note(evaluation.fid_network for evaluation in evaluations),
+            fid_notes=words.fid_note(scored.evaluation.fid_network for scored in evaluations_of(*state.active())),
             chapters=chapters,
             stages=[
                 (words.subject(state, stage.base), stage.row, stage.phase, findings.endings(runs))

@@ -4,7 +4,7 @@ import io
 import textwrap
 import warnings
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,20 +15,24 @@ from matplotlib.transforms import Bbox
 
 from sketchlab.record.state import Run
 from sketchlab.report import words
+from sketchlab.report.runs import evaluations_of
 
 WIDTH = 9.0  # inches
 INK, GREY, BLUE, GREEN, RED, AMBER = "#1f2933", "#8792a0", "#0072b2", "#00835f", "#c8401e", "#b87a00"
 PALETTE = (BLUE, "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#7a5195")  # mostly Okabe and Ito's
+DASHES = ("-", "--", ":", "-.")  # one for each time round the colours
 LONGEST_LABEL = 36
 
 # For names in scripts that Matplotlib's own font lacks.
 _FALLBACK_FONTS = ("Noto Sans CJK JP", "IPAexGothic", "Hiragino Sans", "Microsoft YaHei", "Arial Unicode MS")
-_STYLE: dict[Any, Any] = {
+_TEXT: dict[Any, Any] = {
     "text.parse_math": False,  # a variant may be called $x^2$
     "text.usetex": False,
+    "pdf.fonttype": 42,  # publishers refuse Type 3
+}
+_STYLE = {
     "svg.fonttype": "none",  # the browser draws the text, in any script
     "svg.hashsalt": "sketchlab",
-    "pdf.fonttype": 42,  # publishers refuse Type 3
     "font.size": 9,
     "axes.titlesize": 9,
     "axes.spines.top": False,
@@ -50,11 +54,16 @@ class Chart:
     pdf: bytes
 
 
+def styled() -> AbstractContextManager[None]:
+    return with_plain_text(_STYLE)
+
+
 @contextmanager
-def styled() -> Iterator[None]:
+def with_plain_text(style: dict[Any, Any]) -> Iterator[None]:
+    """A style in which the user's names come out as they were written, in any script."""
     installed = {font.name for font in fontManager.ttflist}
     fonts = ["DejaVu Sans", *(name for name in _FALLBACK_FONTS if name in installed), "sans-serif"]
-    with matplotlib.rc_context(_STYLE | {"font.family": fonts}), warnings.catch_warnings():
+    with matplotlib.rc_context(_TEXT | style | {"font.family": fonts}), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
         yield
 
@@ -65,8 +74,8 @@ def new_figure(height: float) -> Figure:
 
 def name_fid_network(figure: Figure, runs: Iterable[Run]) -> None:
     """A figure travels without its page, so one that shows FID says itself which network gave it."""
-    found = (scored for run in runs for scored in (*run.validations.values(), run.test) if scored)
-    figure.suptitle(" ".join(words.fid_note(scored.evaluation.fid_network for scored in found)), fontsize=8)
+    networks = (scored.evaluation.fid_network for scored in evaluations_of(*runs))
+    figure.suptitle(" ".join(words.fid_note(networks)), fontsize=8)
 
 
 def label(name: str) -> str:

@@ -1,6 +1,7 @@
 """Where a study stands right now. The fields are the keys of `sketchlab status --json`."""
 
 import math
+from collections import Counter
 from dataclasses import dataclass
 
 from sketchlab.analysis.completion import is_finished, latest_single_run, runs_done, seconds_left
@@ -75,8 +76,7 @@ def _leaders(trials: list[Run], objective: str) -> list[Run]:
 
 
 def _stage(base: str, row: str, phase: str, runs: list[Run], expected: int) -> StageStatus:
-    statuses = [run.status for run in runs]
-    counts = {status: statuses.count(status) for status in dict.fromkeys(statuses)}
+    counts: dict[str, int] = dict(Counter(run.status for run in runs))
     return StageStatus(base, row, phase, sum(run.settled for run in runs), expected, counts)
 
 

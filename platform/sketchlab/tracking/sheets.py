@@ -12,7 +12,8 @@ from sketchlab.config.settings import Keys
 from sketchlab.record.events import Scores
 from sketchlab.record.state import Run, Scored, State, merit
 from sketchlab.report.by_set import set_rows
-from sketchlab.report.cells import SAME_AS_BASE, VERDICTS
+from sketchlab.report.cells import verdict_of
+from sketchlab.report.runs import objective_of
 from sketchlab.study.spec import BASE
 from sketchlab.tracking.destination import digest, without_credentials
 from sketchlab.tracking.history import History
@@ -128,7 +129,7 @@ def _findings(state: State, table: Table, row: Row) -> tuple[Scores, dict[str, s
         standing |= {f"difference/{metric}": difference, f"difference_low/{metric}": low}
         standing[f"difference_high/{metric}"] = high
     tags = {
-        "verdict": SAME_AS_BASE if row.same_as_base else row.comparison and VERDICTS[row.comparison.verdict],
+        "verdict": verdict_of(row),
         "fid_network": table.fid_network,
         "lost_seeds": ", ".join(f"{count} {cause}" for cause, count in row.lost.items()),
     }
@@ -139,8 +140,7 @@ def _findings(state: State, table: Table, row: Row) -> tuple[Scores, dict[str, s
 
 
 def _curves(history: History, run: Run) -> Curves:
-    # Single runs share a study, yet each may have its own objective.
-    objective = run.proposal.identity.get("objective", history.state.study.objective)
+    objective = objective_of(run, history.state)
     curves: Curves = {}
 
     def add(group: str, scores: Scores, epoch: int, time: float) -> None:

@@ -4,6 +4,7 @@ import json
 
 from sketchlab.metrics import METRICS, in_order
 from sketchlab.record.state import State
+from sketchlab.report.runs import evaluations_of
 
 VIEW = "sketchlab"
 VIEW_TAG = f"mlflow.sharedViewState.{VIEW}"
@@ -11,7 +12,7 @@ VIEW_TAG = f"mlflow.sharedViewState.{VIEW}"
 
 def table_view(state: State) -> str:
     study = state.study
-    scored = (each for run in state.active() for each in (*run.validations.values(), run.test) if each)
+    scored = evaluations_of(*state.active())
     metrics = dict.fromkeys(["gain", *in_order([*METRICS, *(metric for each in scored for metric in each.scores)])])
     scores = [f"{group}/{metric}" for group in ("best", "test") for metric in metrics]
     searched = {key: None for base in study.bases.values() if base.search for key in base.search.space}
