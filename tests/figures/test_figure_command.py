@@ -5,8 +5,8 @@ import pytest
 
 from sketchlab.data.dataset import prepare
 from sketchlab.figures.blur import blur
-from sketchlab.figures.curves import smoothed
 from sketchlab.figures.grid import grid
+from sketchlab.figures.losses import smoothed
 from sketchlab.figures.sampling import sampling
 from sketchlab.figures.subject import Choices, Subject
 from sketchlab.images import encode_png, rgb

@@ -38,15 +38,12 @@ def features_around_capm(artist: Artist, image: Pixels) -> tuple[Pixels, list[Te
     assert isinstance(network, PANet)
     assert network.capm is not None
     seen: list[Tensor] = []
-    hooks = [
-        part.register_forward_hook(lambda _part, _inputs, output: seen.append(output[0].float().cpu().clone()))
-        for part in (network.decoder, network.merge)
-    ]
-    try:
+
+    def keep(_part: object, _inputs: object, output: Tensor) -> None:
+        seen.append(output[0].float().cpu().clone())
+
+    with network.decoder.register_forward_hook(keep), network.merge.register_forward_hook(keep):
         drawing = artist.draw(image)
-    finally:
-        for hook in hooks:
-            hook.remove()
     before, merged = seen
     return drawing, [before, *merged[len(before) * network.capm_skip :].chunk(len(network.capm.regions))]
 

@@ -7,8 +7,8 @@ from matplotlib.figure import Figure
 from sketchlab.errors import UserError, suggest
 from sketchlab.figures.blur import blur
 from sketchlab.figures.capm import capm
-from sketchlab.figures.curves import losses
 from sketchlab.figures.grid import grid
+from sketchlab.figures.losses import losses
 from sketchlab.figures.sampling import sampling
 from sketchlab.figures.sheet import save, styled
 from sketchlab.figures.subject import Choices, DoesNotApply, Subject

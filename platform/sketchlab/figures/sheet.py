@@ -4,12 +4,12 @@ import textwrap
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
 
-import matplotlib
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from sketchlab.errors import UserError
 from sketchlab.images import Pixels, resize, rgb, size_of
+from sketchlab.report.plotting import with_plain_text
 from sketchlab.storage import Folder
 
 PANEL_INCHES = 1.45
@@ -19,10 +19,7 @@ TITLE_LETTERS = 20  # to a line
 
 
 def styled() -> AbstractContextManager[None]:
-    """Names come from users, so a $ is only a $. Publishers refuse Matplotlib's default Type 3 fonts."""
-    return matplotlib.rc_context(
-        {"text.parse_math": False, "text.usetex": False, "font.size": 8, "axes.titlesize": 8, "pdf.fonttype": 42}
-    )
+    return with_plain_text({"font.size": 8, "axes.titlesize": 8})
 
 
 def panels(titles: Sequence[str], samples: Sequence[Pixels]) -> tuple[Figure, list[list[Axes]]]:

@@ -5,6 +5,7 @@ those layers are followed, since their spread is the same for every pixel.
 """
 
 from collections.abc import Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass
 
 import numpy as np
@@ -43,16 +44,15 @@ class Placement:
 def learned_offsets(artist: Artist, image: Pixels) -> list[Tensor]:
     """(1, 18, H, W) for each deformable layer of the last stage, in the order in which they run."""
     offsets: list[Tensor] = []
-    layers = [layer for layer in artist.generator[-1].modules() if isinstance(layer, DeformableConv)]
-    hooks = [
-        layer.register_forward_pre_hook(lambda layer, inputs: offsets.append(layer.offsets(inputs[0]).float().cpu()))
-        for layer in layers
-    ]
-    try:
+
+    def keep(layer: DeformableConv, inputs: tuple[Tensor, ...]) -> None:
+        offsets.append(layer.offsets(inputs[0]).float().cpu())
+
+    with ExitStack() as hooks:
+        for layer in artist.generator[-1].modules():
+            if isinstance(layer, DeformableConv):
+                hooks.enter_context(layer.register_forward_pre_hook(keep))
         artist.draw(image)
-    finally:
-        for hook in hooks:
-            hook.remove()
     return offsets
 
 

@@ -14,10 +14,9 @@ from sketchlab.metrics import LOWER_IS_BETTER
 from sketchlab.record.state import Run
 from sketchlab.report import words
 from sketchlab.report.cells import verdict_of
-from sketchlab.report.plotting import BLUE, GREEN, GREY, INK, PALETTE, RED, label, name_fid_network, new_figure
+from sketchlab.report.plotting import BLUE, DASHES, GREEN, GREY, INK, PALETTE, RED, label, name_fid_network, new_figure
 
 COLOURS = {Verdict.BETTER: GREEN, Verdict.WORSE: RED, Verdict.SAME: BLUE}
-DASHES = ("-", "--", ":", "-.")
 LEGEND_COLUMNS = 3
 
 

@@ -7,11 +7,11 @@ from numpy.typing import NDArray
 
 from sketchlab.figures.sheet import footnote
 from sketchlab.figures.subject import Row, Subject
+from sketchlab.report.plotting import DASHES
 
 LOSSES = {"l1": "global L1 (pixels from −1 to 1)", "adversarial": "generator's adversarial loss"}
 WIDEST_WINDOW = 40  # the paper's
 COLOURS = ("#000000", "#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#888888")  # colour-blind safe
-DASHES = ("-", "--", ":", "-.")
 
 
 def losses(subject: Subject) -> Figure:
