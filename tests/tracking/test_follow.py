@@ -9,6 +9,7 @@ from contextlib import contextmanager, suppress
 
 import pytest
 
+from machines import wait_for
 from sketchlab.record.run_files import GENERATOR
 from sketchlab.tracking.destination import Destination
 from sketchlab.tracking.follow import following
@@ -33,13 +34,6 @@ assert not [name for name in os.environ if "MLFLOW" in name and name not in befo
 """
 
 
-def wait_for(condition, seconds=60):
-    deadline = time.monotonic() + seconds
-    while not condition():
-        assert time.monotonic() < deadline, "it never happened"
-        time.sleep(0.2)
-
-
 @contextmanager
 def mlflow_server(folder, port):
     def answers():
@@ -53,7 +47,7 @@ def mlflow_server(folder, port):
         command, cwd=folder, env=variables, start_new_session=True, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
     )
     try:
-        wait_for(answers)
+        wait_for(answers, 60)
         yield
     finally:
         os.killpg(server.pid, signal.SIGKILL)
@@ -127,9 +121,9 @@ def test_a_study_outlives_a_server_outage(bare_lab, empty_database, closed_port,
 
     with following(bare_lab.out, "tiny"):
         run_without_ray(STUDY, bare_lab.out.path, messages=1)
-        wait_for(lambda: has_said("The study goes on"))
+        wait_for(lambda: has_said("The study goes on"), 60)
         with mlflow_server(home, closed_port):
-            wait_for(lambda: has_said("up to date again"))
+            wait_for(lambda: has_said("up to date again"), 60)
             assert bare_lab.runs()["base / seed 1"].info.status == "RUNNING"
         run_without_ray(STUDY, bare_lab.out.path)
         ended = time.monotonic()

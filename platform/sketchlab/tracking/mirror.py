@@ -1,10 +1,8 @@
 """Brings one study's experiment up to date with its record."""
 
-import tempfile
 import uuid
 from collections.abc import Callable
 from dataclasses import replace
-from pathlib import Path
 
 from filelock import FileLock
 from mlflow.entities import ExperimentTag
@@ -92,10 +90,7 @@ class Mirror:
             folder = self.history.folder
             documents = {name: folder.read(name) for name in DOCUMENTS if folder.has(name)}
             if documents and holder.tags.get(_DOCUMENTS_TAG) != (version := digest(repr(documents))):
-                with tempfile.TemporaryDirectory() as scratch:
-                    for name, content in documents.items():
-                        (Path(scratch) / name).write_bytes(content)
-                    self.store.files(holder.artifacts).log_artifacts(scratch)
+                self.store.upload(holder.artifacts, documents)
                 self.runs.tag(holder, {_DOCUMENTS_TAG: version})
         if best and self.history.run_folder(best.id).has(GENERATOR):
             log_generator(self.store, self.experiment, self.history, best, self.runs.logged[best.id])

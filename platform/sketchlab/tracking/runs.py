@@ -2,11 +2,9 @@
 
 import math
 import sys
-import tempfile
 import time
 from contextlib import suppress
 from dataclasses import dataclass, field
-from pathlib import Path
 
 from mlflow.entities import Metric, Param, Run, RunStatus, RunTag, ViewType
 
@@ -147,12 +145,13 @@ class Runs:
 
     def _write_strips(self, logged: Logged, sheet: Sheet) -> None:
         reached = int(logged.tags.get(ENTRY, 0))
-        if new := {name: scored for name, scored in sheet.strips.items() if scored.entry > reached}:
-            with tempfile.TemporaryDirectory() as scratch:
-                for name, scored in new.items():
-                    with suppress(FileNotFoundError):  # a record copied without its pictures still has its scores
-                        (Path(scratch) / name).write_bytes(self._history.samples(scored))
-                self._store.files(logged.artifacts).log_artifacts(scratch, "samples")
+        pictures = {}
+        for name, scored in sheet.strips.items():
+            if scored.entry > reached:
+                with suppress(FileNotFoundError):  # a record copied without its pictures still has its scores
+                    pictures[name] = self._history.samples(scored)
+        if pictures:
+            self._store.upload(logged.artifacts, pictures, "samples")
 
 
 def _milliseconds(seconds: float) -> int:

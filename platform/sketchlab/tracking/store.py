@@ -3,8 +3,11 @@
 Stores are used directly, since `MlflowClient` prints links and ties metrics to a notebook's active model.
 """
 
+import tempfile
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from filelock import FileLock
@@ -42,6 +45,12 @@ class Store:
 
     def files(self, location: str) -> ArtifactRepository:
         return get_artifact_repository(location, tracking_uri=self.uri)
+
+    def upload(self, location: str, contents: Mapping[str, bytes], folder: str | None = None) -> None:
+        with tempfile.TemporaryDirectory() as scratch:
+            for name, content in contents.items():
+                (Path(scratch) / name).write_bytes(content)
+            self.files(location).log_artifacts(scratch, folder)
 
 
 def _connect(name: str, destination: Destination) -> SqlAlchemyStore:
