@@ -158,6 +158,18 @@ def a_cuda_graph_equals_eager_steps(device, _folder):
         assert recorder.call_count == 2  # once for each learning rate
         assert_same_weights(replayed, trained(keys, Team(device)))
 
+        # Mixed precision is not deterministic, so there the way that the weights moved is compared.
+        mixed, moves = keys | {"train.precision": fastest_precision(device)}, []
+        for graph in (False, True):
+            gan = Gan(resolve(mixed | {"train.cuda_graph": graph}), Team(device))
+            start = _weights(gan)
+            moves.append(_weights(trained(mixed, gan.team, gan=gan, dtype=torch.float32)) - start)
+        assert F.cosine_similarity(*moves, dim=0) > 0.8
+
+
+def _weights(gan):
+    return torch.cat([weight.detach().flatten() for weight in gan.generator.parameters()])
+
 
 def an_epoch_never_waits_for_the_gpu(device, _folder):
     for keys in (PANET, SCAGAN):
@@ -175,16 +187,17 @@ def _waiting_forbidden():
         torch.cuda.set_sync_debug_mode("default")
 
 
-ANYWHERE = [
+CUDA_ONLY = [an_epoch_never_waits_for_the_gpu, a_cuda_graph_equals_eager_steps]
+CHECKS = [
     deformable_convolution_equals_torchvisions,
     training_equals_the_cpus,
     mixed_precision_follows_float32,
     a_whole_run_draws_as_on_the_cpu,
     pretrained_kinds_of_network_equal_the_cpus,
     two_workers_equal_one_with_twice_the_batch,
+    *CUDA_ONLY,  # graphs come last, since a recording that fails may ruin CUDA's context
     a_checkpoint_resumes_exactly,
 ]
-CUDA_ONLY = [an_epoch_never_waits_for_the_gpu, a_cuda_graph_equals_eager_steps]  # last: a failure may ruin the context
 
 
 def passes(check, device):
@@ -213,9 +226,11 @@ def main():
     if arguments.baseline and not arguments.baseline.is_file():
         parser.error(f"{arguments.baseline} does not exist. Name the baseline's script, or leave it out.")
     os.environ |= {"GLOO_SOCKET_IFNAME": "lo", "NCCL_SOCKET_IFNAME": "lo"}
-    print(f"On {device_name(device)}, torch {torch.__version__}.")
-    checks = [] if arguments.only == "rows" else ANYWHERE + CUDA_ONLY * (device.type == "cuda")
-    results = [passes(check, device) for check in checks]
+    print(f"On {device_name(device)}, torch {torch.__version__}.", flush=True)
+    if not arguments.baseline:
+        print("There is no baseline, so there will be no ratios. Name one: make gpu-check BASELINE=PATH.")
+    checks = [check for check in CHECKS if device.type == "cuda" or check not in CUDA_ONLY]
+    results = [] if arguments.only == "rows" else [passes(check, device) for check in checks]
     if arguments.only != "checks":
         results.append(gpu_rows.print_rows(arguments.baseline, device))
     sys.exit(0 if all(results) else 1)

@@ -1,12 +1,11 @@
 """A step, and runs for each GPU hour, beside the baseline. Each is measured in processes of its own."""
 
-import math
 import os
 import statistics
 import tempfile
 import time
 import timeit
-from contextlib import suppress
+import traceback
 from multiprocessing import get_context
 
 import psutil
@@ -16,6 +15,7 @@ from measure import HEADER, import_baseline, row
 from sketchlab.cluster.capacity import MOST_AT_ONCE
 from sketchlab.planning.footprint import runs_that_fit
 from sketchlab.planning.setup import set_up
+from sketchlab.record.events import Reported
 from sketchlab.storage import Folder
 from sketchlab.study.load import load_study
 from sketchlab.study.spec import BASE
@@ -25,24 +25,26 @@ from sketchlab.training.task import Task
 from sketchlab.training.team import Team
 from sketchlab.training.timing import Stopwatch
 
-SPAWN = get_context("spawn")
-STEPS_TIMED = 20
-SHARING_SECONDS = 15
+PROCESSES = get_context("spawn")
+DEADLINE = time.monotonic() + 9 * 60  # for the whole check
 PATIENCE_SECONDS = 90  # for any one measurement, compiling included
-WARM_UP_EPOCHS = 0.2
+STEPS_TIMED = 20
+
+# On CUHK, a run validates 13 pairs after 750 steps. In the same proportion, these validate 3 after 180.
+SHORT_RUN = {"train.epochs": 8, "eval.every": 4, "data.val": 0.06, "eval.metrics": "scoot,fsim"}
 
 
 def print_rows(baseline, device):
     """Whether all of sketchlab's own measurements succeeded."""
-    print(f"\n{HEADER}")
+    print(f"\n{HEADER}", flush=True)
     ours = {}
     plain = {model: baseline and apart(baseline_step, baseline, model, device, False) for model in ("panet", "cagan")}
     for model, theirs in plain.items():
         for graph in (False, True):
             what = f"{model}{' with `train.cuda_graph`' * graph}"
-            ours[model, graph] = apart(our_step, model, graph, device)
+            ours[model, graph], fit = apart(our_step, model, graph, device) or (None, 0)
             show(f"step of {what}", theirs, ours[model, graph], 5)
-            count = min(MOST_AT_ONCE, os.cpu_count(), apart(sharers, model, graph, device) or 0)
+            count = min(MOST_AT_ONCE, len(os.sched_getaffinity(0)), fit)
             ours[model, graph, count] = count and seconds_a_step_together(count, model, graph, device)
             show(f"GPU time a step, with {count} whole runs of {what} at once", theirs, ours[model, graph, count], 10)
     for model in plain if baseline else ():
@@ -60,15 +62,15 @@ def show(what, theirs, ours, target=None):
 
 
 def apart(work, *arguments):
-    with SPAWN.Pool(1) as pool:
+    with PROCESSES.Pool(1) as pool:
         return _outcome(pool.apply_async(work, arguments))
 
 
 def _outcome(result):
     try:
-        return result.get(PATIENCE_SECONDS)
+        return result.get(max(0, min(PATIENCE_SECONDS, DEADLINE - time.monotonic())))
     except Exception as error:
-        print(f"A measurement failed, or took over {PATIENCE_SECONDS} s: {error!r}\n{error.__cause__ or ''}")
+        print(f"A measurement failed, or ran out of time: {error!r}\n{error.__cause__ or ''}", flush=True)
         return None
 
 
@@ -82,51 +84,43 @@ def baseline_step(baseline, model, device, compiled):
 
 
 def prepared(model, graph, device):
-    keys = {"model.name": model, "train.cuda_graph": graph, "eval.metrics": "scoot,fsim"}
-    setup = set_up(load_study({"name": model}, keys | {"train.precision": fastest_precision(device)}), None)
-    return setup, setup.settings(BASE, BASE, {})
+    keys = {"model.name": model, "train.cuda_graph": graph, "train.precision": fastest_precision(device)}
+    if device.type == "cpu":  # a rehearsal
+        keys |= {"model.width": 2, "data.size": 32, "eval.size": 32}
+    setup = set_up(load_study({"name": model}, SHORT_RUN | keys), None)
+    return setup, setup.settings(BASE, BASE, {}), setup.grounds[BASE].supplies()
 
 
 def our_step(model, graph, device):
-    return Stopwatch(prepared(model, graph, device)[1], device).step(STEPS_TIMED)
-
-
-def sharers(model, graph, device):
-    setup, _ = prepared(model, graph, device)
-    supplies = {BASE: setup.grounds[BASE].supplies()}
-    return 2 if device.type == "cpu" else runs_that_fit(setup, supplies, device, psutil.virtual_memory().available)
+    """Its seconds, and how many such runs fit."""
+    setup, settings, supplies = prepared(model, graph, device)
+    room = psutil.virtual_memory().available
+    fit = runs_that_fit(setup, {BASE: supplies}, device, room) if device.type == "cuda" else 2
+    return Stopwatch(settings, device).step(STEPS_TIMED), fit
 
 
 def seconds_a_step_together(count, model, graph, device):
-    with SPAWN.Manager() as manager, SPAWN.Pool(count) as pool:
+    with PROCESSES.Manager() as manager, PROCESSES.Pool(count) as pool:
         together = [(model, graph, device, manager.Barrier(count))] * count
-        rates = _outcome(pool.starmap_async(steps_a_second, together, chunksize=1))
-    return rates and 1 / sum(rates)
+        spans = _outcome(pool.starmap_async(timed_run, together, chunksize=1))
+    return spans and max(seconds for seconds, _ in spans) / sum(steps for _, steps in spans)
 
 
-def steps_a_second(model, graph, device, barrier):
-    """Of the real loop, validations included, from the moment that all runs are warm."""
+def timed_run(model, graph, device, barrier):
+    """Seconds and steps of the real loop, from its first validation to its second. All runs start that together."""
     torch.set_num_threads(1)
-    setup, settings = prepared(model, graph, device)
-    began, steps = math.inf, 0
-
-    def on_step(epochs):
-        nonlocal began, steps
-        if began == math.inf and epochs >= WARM_UP_EPOCHS:
-            _finish(device)
+    try:
+        _, settings, supplies = prepared(model, graph, device)
+        with tempfile.TemporaryDirectory() as folder:
+            steps = []
+            messages = execute(Task("run", settings, supplies, Folder.at(folder)), Team(device), steps.append)
+            validations = (message for message in messages if isinstance(message, Reported) and message.evaluation)
+            next(validations)
             barrier.wait()
-            began, steps = time.monotonic(), -1
-        steps += 1
-        if time.monotonic() - began > SHARING_SECONDS:
-            raise TimeoutError
-
-    with tempfile.TemporaryDirectory() as folder, suppress(TimeoutError):
-        list(execute(Task("run", settings, setup.grounds[BASE].supplies(), Folder.at(folder)), Team(device), on_step))
-        raise RuntimeError("The run ended before its time.")
-    _finish(device)
-    return steps / (time.monotonic() - began)
-
-
-def _finish(device):
-    if device.type == "cuda":
-        torch.cuda.synchronize(device)
+            began, before = time.monotonic(), len(steps)
+            next(validations)
+            return time.monotonic() - began, len(steps) - before
+    except Exception:
+        traceback.print_exc()
+        barrier.abort()
+        raise

@@ -18,9 +18,8 @@ from sketchlab.data.components import LAYOUTS, MASK_SUFFIXES, read_masks
 from sketchlab.data.folders import MASK_FOLDERS
 from sketchlab.data.pairing import folded_stem, match
 from sketchlab.defaults import DEFAULT_OUT
-from sketchlab.errors import UserError, some, suggest
+from sketchlab.errors import UserError, counted, raise_problems, some, suggest
 from sketchlab.faces.files import make_writable_folder, write_file
-from sketchlab.faces.outcome import counted, raise_problems
 from sketchlab.images import Pixels, list_files, read_picture, size_of, to_pillow
 from sketchlab.progress import tracked
 from sketchlab.record.journal import Record

@@ -25,3 +25,14 @@ def some(items: Sequence[object], limit: int = 5) -> str:
     """The first few items, and a count of the rest."""
     shown = ", ".join(map(str, items[:limit]))
     return shown if len(items) <= limit else f"{shown} and {len(items) - limit} more"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count} {noun}{'' if count == 1 else 's'}"
+
+
+def raise_problems(problems: Sequence[str], way_out: str) -> None:
+    """Names every input that was left out, once the others are done."""
+    if problems:
+        listed = "".join(f"\n  {problem}" for problem in problems)
+        raise UserError(f"{counted(len(problems), 'problem')}:{listed}\n{way_out}")

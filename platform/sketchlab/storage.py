@@ -95,6 +95,11 @@ class Folder:
         with suppress(FileNotFoundError):
             self._ask(lambda: self.filesystem.delete_file(f"{self.path}/{name}"))
 
+    def remove_if_empty(self) -> None:
+        if self.local:
+            with suppress(OSError):
+                self.local.rmdir()
+
     def copy(self, name: str, target: "Folder") -> None:
         with target.staged(name) as path:
             self.download(name, path)

@@ -8,7 +8,7 @@ import pytest
 import torch
 
 from sketchlab.analysis.ablation import tables
-from sketchlab.analysis.completion import is_finished
+from sketchlab.analysis.completion import is_finished, seconds_left
 from sketchlab.analysis.search import best_run, confirmations, ranked_trials
 from sketchlab.analysis.verdicts import Verdict
 from sketchlab.cluster.campaign import Campaign
@@ -160,6 +160,9 @@ def test_a_weak_trial_is_stopped_early(tmp_path):
 def test_a_search_at_a_smaller_scale_only_chooses_settings(tmp_path):
     small = {"model.width": 2, "data.size": "16x16", "eval.size": "16x16", "train.epochs": 1}
     study = {"name": "s", "base": LEARNS, "search": SEARCH | {"scale": small}}
+    begun = run_without_ray(study, tmp_path, messages=6).state
+    assert ranked_trials(begun, "base", "base")
+    assert (best_run(begun, "base"), seconds_left(begun)) == (None, None)
     state = run_without_ray(study, tmp_path).state
     *trials, final = state.active()
     assert len(trials) == 6
@@ -174,6 +177,14 @@ def test_a_search_at_a_smaller_scale_only_chooses_settings(tmp_path):
     assert len(run_without_ray(study, tmp_path, {"train.epochs": 3}, rerun=True).state.runs) == 8
     with pytest.raises(UserError, match=r"7 runs: model\.width was 2 and is now 3"):
         run_without_ray(study, tmp_path, {"train.epochs": 3, "search.scale.model.width": 3})
+
+
+def test_a_base_with_recorded_work_is_not_given_up_unasked(tmp_path):
+    study = {"name": "s", "base": TINY | {"train.epochs": 1}, "bases": {"a": {}, "b": {"loss.pixel": "l2"}}}
+    run_without_ray(study, tmp_path, {"bases": "a"})
+    assert len(run_without_ray(study, tmp_path).state.runs) == 2
+    with pytest.raises(UserError, match="1 run: their base 'b' is left out"):
+        run_without_ray(study, tmp_path, {"bases": "a"})
 
 
 def test_a_variant_that_equals_the_winner_is_not_run(tmp_path):

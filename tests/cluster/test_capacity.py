@@ -44,6 +44,7 @@ def test_each_runs_share(nodes, asked, runs, expected):
         (SERVER, {"workers": 2}, 40, 30, (1, 8, 2)),
         (SERVER, {"gpus": 0.3, "concurrency": 100}, 400, 1, (0.3, 5, 12)),  # a share cannot span two cards
         (CLOUD, {}, 40, 30, (0.25, 1, 8)),  # two machines are launched, not six
+        ([Nodes(1, 8, 1, "H100"), Nodes(1, 8, 1, "T4")], {}, 40, 30, (1, 8, 2)),
         (LAPTOP, {}, 40, 30, (0, 1, 8)),
     ],
 )

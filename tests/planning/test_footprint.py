@@ -29,17 +29,26 @@ def test_the_heaviest_combination_is_weighed_and_rates_are_not():
     assert len(weighed) == 1 + 8
 
 
+def test_a_conditional_key_is_weighed_only_where_it_acts():
+    space = {
+        "model.deformable": {"choice": [True, False], "when": {"model.name": "panet"}},
+        "model.name": {"choice": ["panet", "cagan"]},
+    }
+    setup = Setup(load_study({"name": "s", "search": {"trials": 2, "space": space}}), None, {})
+    assert max(weigh_heaviest(setup, "base", lambda each: Memory(count_parameters(each), 1))).card == 93_477_185
+
+
 @pytest.mark.parametrize(("room", "count"), [(Memory(80, 100), 16), (Memory(80, 8), 2), (Memory(3, 100), 1)])
 def test_both_the_card_and_the_host_limit_sharing(room, count):
     assert count_fitting([Memory(4, 1), Memory(2, 3)], room) == count
 
 
 @pytest.mark.parametrize(
-    ("runs", "whole_cards", "hours"), [(1, True, 1), (1, False, 0.25), (4, True, 1), (5, True, 2), (5, False, 1.25)]
+    ("runs", "whole_cards", "hours"), [(1, True, 1), (1, False, 0.25), (2, True, 2), (8, True, 2), (5, False, 1.25)]
 )
 def test_a_shared_card_is_billed_in_full_however_few_runs_it_holds(runs, whole_cards, hours):
     state = State()
-    state.apply(1, Declared.model_construct(allocation=Allocation(gpus=0.25, whole_cards=whole_cards)))
+    state.apply(1, Declared.model_construct(allocation=Allocation(gpus=0.25, concurrency=8, whole_cards=whole_cards)))
     for number in range(runs):
         fields = {"base": "b", "variant": "v", "phase": "search", "settings": {"train.seed": 0}}
         state.apply(2, Proposed.model_construct(run=str(number), number=number, **fields))

@@ -135,7 +135,7 @@ def _row(state: State, base: str, name: str, metrics: list[str]) -> Row:
         name=name,
         changes=state.study.bases[base].rows[name],
         runs=runs,
-        scores={metric: _spread(tested_scores(runs, metric)) for metric in metrics},
+        scores={metric: spread_of(tested_scores(runs, metric)) for metric in metrics},
         differences=differences,
         comparison=comparison,
         same_as_base=same,
@@ -143,7 +143,7 @@ def _row(state: State, base: str, name: str, metrics: list[str]) -> Row:
     )
 
 
-def _spread(scores: list[float]) -> Spread:
+def spread_of(scores: list[float]) -> Spread:
     known = [score for score in scores if math.isfinite(score)]
     return Spread(
         statistics.fmean(known) if known else math.nan, statistics.stdev(known) if len(known) > 1 else math.nan

@@ -40,14 +40,20 @@ def is_finished(state: State) -> bool:
 
 
 def seconds_left(state: State) -> float | None:
-    """For the runs that are sure to come, at the pace so far and with none pruned. None before the first report."""
+    """For the runs that are sure to come, at the pace so far and with none pruned. None while a pace is unknown."""
     if single := latest_single_run(state):
         pace = _seconds_per_run([single])
         return None if pace is None else pace * (1 - share_done(single))
     work = 0.0
     for stage, runs, expected in standing(state):
         of_base = [run for run in state.active() if run.proposal.base == stage.base]
-        if (pace := _seconds_per_run(of_base) or _seconds_per_run(state.active())) is None:
+        base = state.study.bases[stage.base]
+        if base.search and base.search.scale:  # a small trial says nothing of a full run's pace
+            in_full = stage.phase == "ablation"
+            pace = _seconds_per_run([run for run in of_base if (run.proposal.phase == "ablation") == in_full])
+        else:
+            pace = _seconds_per_run(of_base) or _seconds_per_run(state.active())
+        if pace is None:
             return None
         work += pace * (expected - sum(map(share_done, runs)))
     done, expected = runs_done(state)

@@ -52,7 +52,8 @@ def full_size_winner(state: State, base: str) -> Run | None:
 def best_run(state: State, base: str) -> Run | None:
     """The run whose generator is handed to the user: of those with the base's final settings, the best on validation.
 
-    While a search has no winner, its leading trial stands in. Of single runs, it is the one last asked for.
+    While a search has no winner, its leading trial stands in, unless that is of a smaller scale. Of single runs, it is
+    the one last asked for.
     """
     if trained := state.runs_of(base, BASE, "train"):
         return max(
@@ -61,6 +62,8 @@ def best_run(state: State, base: str) -> Run | None:
     candidates = state.runs_of(base, BASE, "ablation")
     if winner := full_size_winner(state, base):
         candidates.append(winner)
-    finished = [run for run in candidates if run.status == "finished"] or ranked_trials(state, base, BASE)
+    finished = [run for run in candidates if run.status == "finished"]
+    if not finished and state.study.bases[base].is_searched_in_full:
+        finished = ranked_trials(state, base, BASE)
     objective = state.study.objective
     return max(finished, key=lambda run: merit(run.score(objective), objective), default=None)

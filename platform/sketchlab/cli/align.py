@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from sketchlab.faces.outcome import counted, raise_problems
+from sketchlab.errors import counted, raise_problems
 
 
 def align(

@@ -6,7 +6,7 @@ import typer
 
 from sketchlab.cli.options import Device
 from sketchlab.defaults import DEFAULT_OUT
-from sketchlab.faces.outcome import counted
+from sketchlab.errors import counted
 
 Masks = Annotated[
     str | None, typer.Option(metavar="DIR", help="The photos' masks. By default, a masks folder in or beside theirs.")

@@ -5,8 +5,7 @@ from typing import Annotated
 
 import typer
 
-from sketchlab.errors import some
-from sketchlab.faces.outcome import counted, raise_problems
+from sketchlab.errors import counted, raise_problems, some
 
 
 def masks(

@@ -18,6 +18,7 @@ class Nodes:
     count: int
     cpus: float
     gpus: float
+    card: str = ""  # Ray's name for their GPU
     on_demand: bool = False  # launched by the autoscaler, and so paid for only while in use
 
 
@@ -57,7 +58,8 @@ def allocate(asked: Resources, nodes: list[Nodes], runs: int, fit_on_a_gpu: int 
 def most_sharers(asked: Resources, nodes: list[Nodes], runs_at_once: int) -> int:
     """How many runs a GPU should take, if its memory allows. Each needs a CPU of its own to launch its kernels."""
     kinds = [kind for kind in nodes if kind.gpus]
-    if asked.gpus is not None or asked.workers > 1 or not kinds:
+    # Only one machine is measured, so all must be alike.
+    if asked.gpus is not None or asked.workers > 1 or len({(kind.cpus, kind.gpus, kind.card) for kind in kinds}) != 1:
         return 1
     # GPUs that are up anyway are all used before any is shared.
     standing = 1 if any(kind.on_demand for kind in kinds) else sum(kind.count * kind.gpus for kind in kinds)

@@ -22,6 +22,8 @@ from sketchlab.planning.stale import declare, refuse_stale_work
 from sketchlab.progress import Progress, say
 from sketchlab.record.events import Allocation
 from sketchlab.record.journal import Record
+from sketchlab.record.state import State
+from sketchlab.study.spec import Study
 from sketchlab.training.hardware import fastest_precision
 
 
@@ -44,11 +46,12 @@ def conduct(setup: Setup, record: Record, rerun: bool) -> str | None:
             precision = look_from_a_worker(allocation, _fewest_unshared(densest), record.folder)
         setup = replace(setup, allocation=allocation, precision=precision)
         stale = refuse_stale_work(setup, record, rerun).stale
-        is_done = state.runs and state.study == study and is_finished(state) and not stale
-        if densest.whole_cards and not is_done:  # a finished study must not start a GPU machine
+        if densest.whole_cards and (stale or _has_work(state, study)):  # else no GPU machine need start
             say("Measuring how many runs fit on a GPU.")
             allocation = allocate(study.resources, nodes, runs, measure_on_a_worker(setup, depots))
-            setup = replace(setup, allocation=allocation)
+        elif densest.whole_cards and state.declared.allocation.whole_cards:  # as measured before, for the report
+            allocation = allocate(study.resources, nodes, runs, round(1 / state.declared.allocation.gpus))
+        setup = replace(setup, allocation=allocation)
         declare(setup, record, rerun)
         workers = "1 worker" if allocation.workers == 1 else f"{allocation.workers} DDP workers"
         say(f"Study {study.name}, in {record.folder}")
@@ -61,6 +64,14 @@ def conduct(setup: Setup, record: Record, rerun: bool) -> str | None:
         finally:
             campaign.interrupt()
     return campaign.halted
+
+
+def _has_work(state: State, study: Study) -> bool:
+    if not state.runs:
+        return True
+    is_spent = state.gpu_hours >= (study.budget.gpu_hours or math.inf)
+    has_failures = any(run.status == "failed" for run in state.active())  # they are tried again
+    return not is_spent and (state.study.bases != study.bases or has_failures or not is_finished(state))
 
 
 def _fewest_unshared(densest: Allocation) -> int:

@@ -38,9 +38,9 @@ def survey() -> list[Nodes]:
     """The autoscaler's node types at their limits, or else the nodes that are up."""
     alive = [node["Resources"] for node in ray.nodes() if node["Alive"]]
     if (path := _autoscaler_config()) is None:
-        return [Nodes(1, resources.get("CPU", 0), resources.get("GPU", 0)) for resources in alive]
+        return [_nodes(1, resources) for resources in alive]
     head = next(resources for resources in alive if HEAD in resources)
-    return [Nodes(1, head.get("CPU", 0), head.get("GPU", 0)), *worker_kinds(yaml.safe_load(path.read_text()))]
+    return [_nodes(1, head), *worker_kinds(yaml.safe_load(path.read_text()))]
 
 
 def worker_kinds(config: dict[str, Any]) -> list[Nodes]:
@@ -49,10 +49,14 @@ def worker_kinds(config: dict[str, Any]) -> list[Nodes]:
     kinds, room = [], config.get("max_workers", sys.maxsize)
     for kind in sorted(types, key=lambda kind: -kind.get("resources", {}).get("GPU", 0)):
         if count := min(kind.get("max_workers", room), room):
-            resources = kind.get("resources", {})
-            kinds.append(Nodes(count, resources.get("CPU", 0), resources.get("GPU", 0), on_demand=True))
+            kinds.append(_nodes(count, kind.get("resources", {}), on_demand=True))
             room -= count
     return kinds
+
+
+def _nodes(count: int, resources: dict[str, float], on_demand: bool = False) -> Nodes:
+    card = next((name for name in resources if name.startswith("accelerator_type:")), "")
+    return Nodes(count, resources.get("CPU", 0), resources.get("GPU", 0), card, on_demand)
 
 
 def _autoscaler_config() -> Path | None:

@@ -9,6 +9,7 @@ from torch.nn import functional
 
 from sketchlab.data.components import COMPONENTS
 from sketchlab.errors import UserError, some
+from sketchlab.exact import exact_inference
 from sketchlab.faces.labels import components_of
 from sketchlab.images import Pixels, Size, rgb, size_of, to_pillow
 
@@ -54,7 +55,8 @@ class FaceParser:
         inputs = self._processor([to_pillow(rgb(photo)) for photo in photos], do_center_crop=False, return_tensors="pt")
         batch = inputs["pixel_values"].to(self.device)  # (B, 3, h, w), the parser's own size
         try:
-            logits = self._model(pixel_values=batch).logits  # (B, classes, h / 4, w / 4) in a SegFormer
+            with exact_inference(self.device):
+                logits = self._model(pixel_values=batch).logits  # (B, classes, h / 4, w / 4) in a SegFormer
         except torch.OutOfMemoryError as error:
             raise UserError(f"The GPU has no room for {len(photos)} photos at once. Lower --batch.") from error
         classes = functional.interpolate(logits, batch.shape[2:], mode="bilinear").softmax(1)

@@ -11,8 +11,7 @@ from sketchlab.config.resolve import resolve
 from sketchlab.config.settings import Keys
 from sketchlab.data.dataset import Dataset, prepare
 from sketchlab.drawing import choose_layout, find_photos
-from sketchlab.errors import UserError, some
-from sketchlab.faces.outcome import raise_problems
+from sketchlab.errors import UserError, raise_problems, some
 from sketchlab.images import Pixels
 from sketchlab.record.events import BUILT_IN
 from sketchlab.record.journal import Record

@@ -55,9 +55,10 @@ def weigh_heaviest(setup: Setup, name: str, weigh: Callable[[Settings], Memory])
         return weighed[shape]
 
     heaviest: Keys = {}
-    for key, dimension in (base.search.space if base.search else {}).items():
-        options = [heaviest | dimension.when | {key: value} for value in dimension.extremes]
-        heaviest = max(options + [heaviest] * bool(dimension.when), key=lambda searched: need(BASE, searched))
+    space = base.search.space if base.search else {}
+    for key, dimension in sorted(space.items(), key=lambda entry: bool(entry[1].when)):  # conditions are settled first
+        if dimension.when.items() <= setup.settings(name, BASE, heaviest).dotted().items():
+            heaviest = max((heaviest | {key: value} for value in dimension.extremes), key=partial(need, BASE))
     for row in base.rows:
         need(row, heaviest)
         need(row, heaviest, "search" if base.search_of(row) else "ablation")
@@ -70,7 +71,9 @@ def footprint(settings: Settings, dataset: Dataset, device: torch.device) -> Mem
     torch.cuda.empty_cache()
     torch.cuda.reset_peak_memory_stats(device)
     pace = measure_pace(settings, dataset, dataset.rows("train")[:PAIRS_SCORED], device)
+    # A graph keeps its memory, and an epoch's short last step runs beside it.
+    copies = 2 if settings.train.cuda_graph and settings.train.batch > 1 else 1
     free, total = torch.cuda.mem_get_info(device)
     context = total - free - torch.cuda.memory_reserved(device)  # CUDA's own, which each process has anew
     own = peak_memory(torch.device("cpu")) - psutil.Process().memory_info().shared  # all runs share the libraries
-    return Memory(peak_memory(device) + context, own + pace.checkpoint_bytes)
+    return Memory(copies * peak_memory(device) + context, own + pace.checkpoint_bytes)

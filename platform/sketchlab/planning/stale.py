@@ -4,7 +4,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 
 from sketchlab.config.settings import Keys
-from sketchlab.errors import UserError
+from sketchlab.errors import UserError, counted
 from sketchlab.planning.setup import Setup
 from sketchlab.record.events import Retired
 from sketchlab.record.journal import Record
@@ -20,9 +20,7 @@ class Review:
     reopened: dict[tuple[str, str], str] = field(default_factory=dict)  # searches whose winner no longer stands
 
     def reasons(self) -> list[str]:
-        return [
-            f"{count} {'run' if count == 1 else 'runs'}: {why}" for why, count in Counter(self.stale.values()).items()
-        ]
+        return [f"{counted(count, 'run')}: {why}" for why, count in Counter(self.stale.values()).items()]
 
 
 def declare(setup: Setup, record: Record, rerun: bool) -> None:
@@ -50,6 +48,8 @@ def review(setup: Setup, record: Record) -> Review:
     for run in state.active():
         if _is_wanted(run, setup):
             wanted.append(run)
+        elif run.proposal.base not in setup.study.bases:  # its winner, checkpoints and best generator would go too
+            found.stale[run.id] = f"their base {run.proposal.base!r} is left out, and would be given up"
         else:
             found.unwanted.append(run.id)
 

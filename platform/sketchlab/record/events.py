@@ -42,8 +42,8 @@ class Allocation(Stored):
 
     def billed_workers(self, running: int) -> float:
         """GPU hours for each hour of a run, with so many under way. A worker without a GPU counts as one with."""
-        if self.whole_cards:
-            return math.ceil(running * self.gpus) / running
+        if self.whole_cards:  # the last runs may each be alone on a card
+            return min(running, math.ceil(self.concurrency * self.gpus)) / running
         return self.workers * (self.gpus or 1)
 
 

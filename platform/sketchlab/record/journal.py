@@ -93,5 +93,10 @@ def writing(folder: Folder) -> Iterator[Record]:
         yield record
 
 
+def holds_a_study(folder: Folder) -> bool:
+    return folder.has("record/0000001.json")
+
+
 def studies_in(out: Folder) -> list[str]:
-    return [name for name in out.names() if (out / name).has("record/0000001.json")]
+    names = out.names() if out.local is None or out.local.is_dir() else []
+    return [name for name in names if holds_a_study(out / name)]

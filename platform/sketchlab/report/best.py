@@ -1,7 +1,5 @@
 """best/<base>/: the generator that is handed to the user."""
 
-from contextlib import suppress
-
 from sketchlab.analysis.search import best_run
 from sketchlab.record.journal import Record
 from sketchlab.record.run_files import GENERATOR, SETTINGS
@@ -26,14 +24,8 @@ def write_best(record: Record) -> None:
                 record.run_folder(run.id).copy(name, target)
             target.write(ORIGIN, f"{run.id}\n".encode())
         else:
-            remove_if_empty(target)
-    remove_if_empty(root)
-
-
-def remove_if_empty(folder: Folder) -> None:
-    if folder.local:
-        with suppress(OSError):
-            folder.local.rmdir()
+            target.remove_if_empty()
+    root.remove_if_empty()
 
 
 def _holds(target: Folder, run: str) -> bool:

@@ -1,10 +1,8 @@
 """Test scores of pooled sets, or FS2K's styles, each scored apart."""
 
-import math
-import statistics
 from dataclasses import dataclass
 
-from sketchlab.analysis.ablation import Spread, Table
+from sketchlab.analysis.ablation import Spread, Table, spread_of
 from sketchlab.metrics import in_order
 from sketchlab.record.events import Evaluation
 from sketchlab.record.state import State
@@ -58,9 +56,7 @@ def set_sheet(state: State, base: str, table: Table | None) -> SetSheet | None:
 
 
 def _row(name: str, variant: str, tests: list[Evaluation]) -> SetRow:
-    scores = {}
-    for metric in in_order(tests[0].sets[name]):
-        known = [score for test in tests if math.isfinite(score := test.sets[name][metric])]
-        mean = statistics.fmean(known) if known else math.nan
-        scores[metric] = Spread(mean, statistics.stdev(known) if len(known) > 1 else math.nan)
+    scores = {
+        metric: spread_of([test.sets[name][metric] for test in tests]) for metric in in_order(tests[0].sets[name])
+    }
     return SetRow(name, variant, len(tests), scores, tests[0].fid_network)

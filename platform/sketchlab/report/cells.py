@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from sketchlab.analysis.ablation import Row, Spread, Table, tables
 from sketchlab.analysis.completion import is_finished
 from sketchlab.analysis.verdicts import Comparison, LostRuns, Verdict
+from sketchlab.errors import counted
 from sketchlab.metrics import in_order
 from sketchlab.record.state import State
 from sketchlab.report import words
@@ -59,7 +60,7 @@ def sheet_of(table: Table, state: State) -> Sheet:
         )
         for source, rows in table.published.items()
     ]
-    pairs = words.count(state.declared.pairs[table.base].get("test", 0), "test pair")
+    pairs = counted(state.declared.pairs[table.base].get("test", 0), "test pair")
     return Sheet(
         title=f"{words.subject(state, table.base)}: {'ablation' if len(table.rows) > 1 else 'scores'} on {pairs}",
         header=["Variant", "Seeds", *map(words.heading, metrics), f"Verdict on {words.name_of(table.objective)}"],
@@ -78,7 +79,7 @@ def remark(comparison: Comparison) -> str:
         return f"{'it' if comparison.verdict is Verdict.WORSE else 'the base'} loses more runs"
     if comparison.lost_runs is LostRuns.BLOCKED:
         return "because of lost runs"
-    return f"about {words.count(comparison.more_seeds, 'more seed')}" if comparison.more_seeds else ""
+    return f"about {counted(comparison.more_seeds, 'more seed')}" if comparison.more_seeds else ""
 
 
 def level_of(spread: Spread, metric: str) -> str:

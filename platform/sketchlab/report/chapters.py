@@ -6,6 +6,7 @@ from matplotlib.figure import Figure
 
 from sketchlab.analysis.ablation import Table
 from sketchlab.analysis.search import best_run, confirmations, confirmed_standing, ranked_trials
+from sketchlab.errors import counted
 from sketchlab.record.journal import Record
 from sketchlab.record.state import Run, State
 from sketchlab.report import findings, words
@@ -125,7 +126,7 @@ def _search(state: State, base: str, row: str, search: Search, suffix: str) -> S
     return SearchPart(
         subject=subject,
         summary=[
-            f"{len(trials)} of {words.count(search.trials, 'trial')}: {findings.endings(trials)}.",
+            f"{len(trials)} of {counted(search.trials, 'trial')}: {findings.endings(trials)}.",
             *(findings.winner_scores(state, chosen) if chosen else ["It has no winner yet."]),
         ],
         pasteable=words.pasteable(state.runs[chosen.run].proposal.searched) if chosen else "",

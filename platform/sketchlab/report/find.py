@@ -4,11 +4,9 @@ from pathlib import Path
 
 from sketchlab.config.yaml_text import parse_yaml
 from sketchlab.errors import UserError, suggest
-from sketchlab.record.journal import Record, studies_in
+from sketchlab.record.journal import Record, holds_a_study, studies_in
 from sketchlab.storage import Folder
 from sketchlab.study.load import LARGEST_FILE, shipped_studies
-
-FIRST_ENTRY = "record/0000001.json"
 
 
 def find_record(study: str, out: str) -> Record:
@@ -16,14 +14,14 @@ def find_record(study: str, out: str) -> Record:
     root = Folder.at(out)
     is_name = "/" not in study and study not in ("", ".", "..")
     for folder in [root / study, Folder.at(study)] if is_name else [Folder.at(study)]:
-        if folder.has(FIRST_ENTRY):
+        if holds_a_study(folder):
             return Record(folder)
     if "://" in study:
         raise UserError(f"{Folder.at(study)} holds no study's record. Name the folder that has record/ in it.")
     name = _declared_name(study) or study
-    if (root / name).has(FIRST_ENTRY):
+    if holds_a_study(root / name):
         return Record(root / name)
-    known = studies_in(root) if root.local is None or root.local.is_dir() else []
+    known = studies_in(root)
     hint = suggest(name, known) if known else "It holds no studies: give the --out that the study was run with."
     raise UserError(f"There is no study {name!r} in {root}. {hint}")
 

@@ -7,6 +7,7 @@ from sketchlab.analysis.ablation import Row, Table
 from sketchlab.analysis.completion import barren_searches, is_finished, runs_done
 from sketchlab.analysis.search import confirmations, edges
 from sketchlab.analysis.verdicts import MIN_PAIRS, LostRuns, Verdict
+from sketchlab.errors import counted
 from sketchlab.record.events import Chosen
 from sketchlab.record.state import Run, State
 from sketchlab.report import words
@@ -53,9 +54,9 @@ def winner_scores(state: State, chosen: Chosen) -> list[str]:
     if chosen.confirmed:
         repeats = confirmations(state, run)
         scored = sum(math.isfinite(repeat.score(objective)) for repeat in repeats)
-        basis = f"confirmed on {words.count(scored, 'fresh seed')}"
+        basis = f"confirmed on {counted(scored, 'fresh seed')}"
         if scored < len(repeats):
-            basis = f"and {len(repeats) - scored} of its {words.count(len(repeats), 'fresh seed')} gave no score"
+            basis = f"and {len(repeats) - scored} of its {counted(len(repeats), 'fresh seed')} gave no score"
     found = [f"Validation: {words.score(chosen.score, objective)}, {basis}."]
     if (search := state.study.bases[chosen.base].search) and search.scale:
         found.append(f"That is at the search's scale: {words.brief(search.scale)}.")
@@ -81,7 +82,7 @@ def base_sentence(table: Table) -> str:
     if not math.isfinite(gain):
         return "No run of the base has a test score."
     means = words.scores({metric: spread.mean for metric, spread in base.scores.items()})
-    seeds = words.count(len(base.runs) - sum(base.lost.values()), "seed")
+    seeds = counted(len(base.runs) - sum(base.lost.values()), "seed")
     return f"The base {'scores above' if gain > 1 else 'does not beat'} the {table.untouched_name}: {means} ({seeds})."
 
 
@@ -97,13 +98,13 @@ def variant_sentence(row: Row, table: Table) -> str:
         side = "below" if found.difference < 0 else "above"
         text += (
             f" The variant's {words.name_of(metric)} is {size} {side} the base's"
-            f" (interval {low} to {high}, {words.count(found.pairs, 'paired seed')})."
+            f" (interval {low} to {high}, {counted(found.pairs, 'paired seed')})."
         )
     if found.base_lost or found.variant_lost:
-        text += f" It lost {found.variant_lost} of {words.count(found.seeds, 'seed')}, and the base {found.base_lost}."
+        text += f" It lost {found.variant_lost} of {counted(found.seeds, 'seed')}, and the base {found.base_lost}."
     elif found.verdict is Verdict.TOO_FEW:
         needed = max(MIN_PAIRS, table.design.min_seeds)
-        text += f" It has {words.count(found.pairs, 'paired seed')}; a verdict takes {needed}."
+        text += f" It has {counted(found.pairs, 'paired seed')}; a verdict takes {needed}."
     if found.more_seeds:
-        text += f" About {words.count(found.more_seeds, 'more seed')} would decide it."
+        text += f" About {counted(found.more_seeds, 'more seed')} would decide it."
     return text

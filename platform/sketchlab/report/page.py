@@ -7,7 +7,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from sketchlab.analysis.ablation import tables
 from sketchlab.analysis.workload import standing
-from sketchlab.errors import some
+from sketchlab.errors import counted, some
 from sketchlab.record.journal import Record
 from sketchlab.report import findings, recipe, words
 from sketchlab.report.chapters import chapter_of
@@ -27,7 +27,7 @@ def render(record: Record) -> tuple[str, dict[str, bytes]]:
         .render(
             name=state.study.name,
             objective=words.name_of(state.study.objective),
-            runs=words.count(len(state.active()), "run"),
+            runs=counted(len(state.active()), "run"),
             updated=datetime.fromtimestamp(state.updated, UTC).strftime("%Y-%m-%d %H:%M UTC"),
             cautions=findings.cautions(state),
             fid_notes=words.fid_note(scored.evaluation.fid_network for scored in evaluations_of(*state.active())),

@@ -5,6 +5,7 @@ from typing import Any
 
 import yaml
 
+from sketchlab.errors import counted
 from sketchlab.progress import duration
 from sketchlab.record.events import BUILT_IN
 from sketchlab.record.state import State
@@ -36,7 +37,7 @@ def facts(state: State) -> dict[str, str]:
         "Data": declared.data,
         **{f"Pairs of {words.subject(state, base)}": _pairs(state, base) for base in state.study.bases},
         "Code": _digests(state, None, ("training code", "scoring code")),
-        "Hardware": f"{devices or 'none has reported'}; {words.count(allocation.workers, 'worker')} a run, each with "
+        "Hardware": f"{devices or 'none has reported'}; {counted(allocation.workers, 'worker')} a run, each with "
         f"{allocation.gpus:g} GPU and {allocation.cpus} CPU; {allocation.concurrency} at a time",
         "Precision": ", ".join(precisions) or declared.precision,
         "Spend": f"{state.gpu_hours:.3g} GPU hours{f' of {budget:g}' if budget else ''}, where a worker without a GPU "

@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING, cast
 from sketchlab.analysis.completion import barren_searches, is_finished, latest_single_run
 from sketchlab.analysis.search import best_run
 from sketchlab.config.settings import Keys
+from sketchlab.errors import counted
 from sketchlab.record.journal import Record
-from sketchlab.report import frames, words
+from sketchlab.report import frames
 from sketchlab.report.findings import endings
 from sketchlab.storage import Folder
 
@@ -65,7 +66,7 @@ class Results:
     def __repr__(self) -> str:
         state = self.record.state
         standing = "broken" if self.broken else "finished" if is_finished(state) else "unfinished"
-        runs = f"{words.count(len(state.active()), 'run')} ({endings(state.active()) or 'none begun'})"
+        runs = f"{counted(len(state.active()), 'run')} ({endings(state.active()) or 'none begun'})"
         return (
             f"<Results of {state.study.name!r}, {standing}: {runs} in {self.folder}; see .table, .evaluations, .best>"
         )

@@ -7,7 +7,7 @@ import pyarrow.parquet as pq
 from sketchlab.analysis.completion import latest_single_run
 from sketchlab.record.journal import Record
 from sketchlab.report import frames
-from sketchlab.report.best import remove_if_empty, write_best
+from sketchlab.report.best import write_best
 from sketchlab.report.cells import sheets
 from sketchlab.report.latex import latex
 from sketchlab.report.markdown import markdown
@@ -55,4 +55,4 @@ def _write_page(record: Record) -> None:
     for name in folder.names():
         if OWN_FIGURE.fullmatch(name) and name not in figures:
             folder.remove(name)
-    remove_if_empty(folder)
+    folder.remove_if_empty()

@@ -57,10 +57,6 @@ def fid_note(networks: Iterable[str | None]) -> list[str]:
     ]
 
 
-def count(amount: int, noun: str) -> str:
-    return f"{amount} {noun}{'' if amount == 1 else 's'}"
-
-
 def one_line(name: str) -> str:
     """Without line breaks and control characters, which would break a table or steer a terminal."""
     return "".join(" " if unicodedata.category(char) in ("Cc", "Zl", "Zp") else char for char in name)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from sketchlab.errors import UserError
 from sketchlab.progress import Progress, say
-from sketchlab.record.journal import studies_in
+from sketchlab.record.journal import holds_a_study, studies_in
 from sketchlab.storage import Folder
 from sketchlab.tracking.destination import Destination
 from sketchlab.tracking.history import History
@@ -22,11 +22,10 @@ class Pages:
 
 def read_studies(out: Folder) -> list[History]:
     """A damaged study is passed over, unless there is no other."""
-    if out.has("record/0000001.json"):
+    if holds_a_study(out):
         raise UserError(f"{out} is one study's folder. Give --out the folder that holds it.")
-    names = studies_in(out) if out.local is None or out.local.is_dir() else []
     histories = []
-    for name in names:
+    for name in studies_in(out):
         try:
             histories.append(History(out / name))
         except UserError as error:

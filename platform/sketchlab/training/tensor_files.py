@@ -56,7 +56,8 @@ def parked(tensors: dict[str, Tensor]) -> dict[str, Tensor]:
     if not all(tensor.is_cpu for tensor in tensors.values()):
         return {name: tensor.to("cpu", copy=True) for name, tensor in tensors.items()}
     with tempfile.NamedTemporaryFile() as file:
-        torch.save(tensors, file.name)
+        torch.save(tensors, file)  # given a path, torch would not say that a disk is full
+        file.flush()
         return dict(torch.load(file.name, "cpu", weights_only=True, mmap=True))
 
 
