@@ -21,6 +21,7 @@ PARTS = {
     "search": "search",
     "wider": "steps",
     "full_run": "full_run",
+    "early_stopping": "search",
     "commands": "commands",
 }
 

@@ -1,9 +1,8 @@
 """Replays recorded learning curves through sketchlab's sampler and early stopping, and through Tune's stock ones.
 
-    python benchmarks/search.py    # adds what each stopping rule kills
-
-A proposal gets the curve of the nearest recorded setting. A search has arrived once a trial has run to its end whose
-best validation is within 1% of the best recorded. Every epoch of every trial until then counts.
+A proposal gets the curve of the nearest recorded setting that its search has not used, so each trial is a run of its
+own. A search has arrived once a trial has run to its end whose best validation is within 1% of the best recorded.
+Every epoch of every trial until then counts. One that uses up the settings without arriving counts with what it spent.
 """
 
 import itertools
@@ -11,7 +10,6 @@ import json
 import math
 import statistics
 from dataclasses import dataclass
-from functools import cache
 
 import numpy as np
 from ray import tune
@@ -28,7 +26,6 @@ from sketchlab.record.state import Run, Scored
 from sketchlab.study.spec import BASE
 
 REPEATS = 50
-MOST_TRIALS = 200  # a search that has not arrived by then counts with what it spent
 STEPS_AN_EPOCH = 75
 TITLES = {"cagan": "CA-GAN", "panet": "PANet"}
 
@@ -43,8 +40,10 @@ class Curves:
         self.best = np.nanmax(self.gains, 1)
         self._places = np.array([self._place(searched) for searched in self.settings])
 
-    def nearest(self, searched):
-        return int(np.nansum(np.square(self._places - self._place(searched)), 1).argmin())
+    def nearest(self, searched, used):
+        distances = np.nansum(np.square(self._places - self._place(searched)), 1)
+        distances[used] = math.inf
+        return int(distances.argmin())
 
     def _place(self, searched):
         """Each range spans 1, and two choices are 1 apart."""
@@ -61,21 +60,30 @@ class Curves:
 
 
 class Ours:
-    def __init__(self, curves, seed, start):
-        given = curves.base.settings | start | {"train.seed": seed}
-        self._sampler = Sampler(curves.base.search, "gain", lambda searched: resolve(given | searched).dotted())
-        self._settings, self._trials, self._entries = {"train.epochs": curves.epochs}, [], itertools.count()
+    """The real sampler and stopping rules, told what the campaign would tell them."""
+
+    def __init__(self, curves, seed, start, trials):
+        given = resolve(curves.base.settings).dotted() | start | {"train.seed": seed}
+        self._sampler = Sampler(curves.base.search.model_copy(update={"trials": trials}), "gain", given.__or__)
+        self._settings, self._trials, self._entries = {"train.epochs": curves.epochs}, [], itertools.count(1)
 
     def propose(self):
-        searched, number = self._sampler.propose(self._trials), len(self._trials) + 1
-        fields = {"run": str(number), "number": number, "searched": searched, "settings": self._settings}
-        self._trials.append(Run(Proposed.model_construct(**fields)))
-        return self._trials[-1], searched
+        match self._sampler.next_trial(self._trials):
+            case Run() as trial:
+                trial.ended, trial.promoted = None, True
+                return trial, trial.proposal.searched
+            case dict() as searched:
+                number = len(self._trials) + 1
+                fields = {"run": str(number), "number": number, "searched": searched, "settings": self._settings}
+                self._trials.append(Run(Proposed.model_construct(**fields)))
+                return self._trials[-1], searched
+        return None
 
     def goes_on(self, trial, epoch, gain):
         trial.validations[epoch] = Scored(epoch, Evaluation.model_construct(scores={"gain": gain}), 0, 0)
         trial.losses[epoch] = {}
-        trial.arrivals[epoch] = trial.last_entry = next(self._entries)
+        trial.last_entry = next(self._entries)
+        trial.arrivals.setdefault(epoch, trial.last_entry)
         if epoch == self._settings["train.epochs"]:
             trial.ended = Ended(run=trial.id, status="finished")
         elif should_prune(trial, epoch, self._trials, "gain"):
@@ -91,7 +99,7 @@ class TuneTrial:
 class Stock:
     """Tune's own classes with their defaults, told what Tune's controller would tell them."""
 
-    def __init__(self, curves, seed, _start):
+    def __init__(self, curves, seed, _start, trials):
         space = {
             key: tune.choice(list(range(len(values.choice))))
             if values.choice
@@ -100,10 +108,12 @@ class Stock:
         }
         self._searcher = OptunaSearch(OptunaSearch.convert_search_space(space), "gain", "max", seed=seed)
         self._scheduler = ASHAScheduler(metric="gain", mode="max", max_t=curves.epochs)
-        self._space, self._numbers = curves.space, itertools.count()
+        self._space, self._numbers = curves.space, iter(range(trials))
 
     def propose(self):
-        trial = TuneTrial(str(next(self._numbers)))
+        if (number := next(self._numbers, None)) is None:
+            return None
+        trial = TuneTrial(str(number))
         drawn = self._searcher.suggest(trial.trial_id)
         self._scheduler.on_trial_add(None, trial)
         return trial, {k: v.choice[drawn[k]] if v.choice else drawn[k] for k, v in self._space.items()}
@@ -117,64 +127,57 @@ class Stock:
         return going
 
 
-def endings(curves, searcher, at_once, trials):
+def endings(curves, searcher, at_once):
     """Trials take their epochs in turn. Yields, as each ends: its curve, whether it finished, all epochs so far."""
-    running, spent = [], 0
-    while running or trials:
-        while len(running) < at_once and trials:
-            trial, searched = searcher.propose()
-            running.append((trial, curves.nearest(searched), 1))
-            trials -= 1
-        trial, curve, epoch = running.pop(0)
+    running, used, spent = [], {}, 0
+    while True:
+        while len(running) < at_once and (proposal := searcher.propose()):
+            trial, searched = proposal
+            if trial not in used:
+                used[trial] = curves.nearest(searched, list(used.values()))
+            running.append((trial, 1))  # a promoted trial pays for its first epochs again
+        if not running:
+            return
+        trial, epoch = running.pop(0)
         spent += 1
-        if searcher.goes_on(trial, epoch, float(curves.gains[curve, epoch - 1])):
-            running.append((trial, curve, epoch + 1))
+        if searcher.goes_on(trial, epoch, float(curves.gains[used[trial], epoch - 1])):
+            running.append((trial, epoch + 1))
         else:
-            yield curve, epoch == curves.epochs, spent
+            yield used[trial], epoch == curves.epochs, spent
 
 
 def epochs_to_arrive(curves, searcher, at_once):
-    for curve, finished, spent in endings(curves, searcher, at_once, MOST_TRIALS):  # noqa: B007
+    for curve, finished, spent in endings(curves, searcher, at_once):  # noqa: B007
         if finished and curves.best[curve] >= 0.99 * curves.best.max():
             break
     return spent
 
 
-@cache
-def mean_steps(curves, kind, at_once, bad_start=False, seeds=range(REPEATS)):
-    start = curves.settings[curves.best.argmin()] if bad_start else {}
-    return STEPS_AN_EPOCH * statistics.fmean(epochs_to_arrive(curves, kind(curves, s, start), at_once) for s in seeds)
+def mean_steps(curves, kind, at_once, start=None):
+    searches = (kind(curves, seed, start or {}, len(curves.settings)) for seed in range(REPEATS))
+    return STEPS_AN_EPOCH * statistics.fmean(epochs_to_arrive(curves, each, at_once) for each in searches)
 
 
-def whole_searches(curves, kind, at_once):
-    """Over searches of the study's 40 trials: how often the best one tried was stopped, what that lost, the cost."""
-    killed, lost, found, cost = [], [], [], []
-    for seed in range(REPEATS):
-        ended = list(endings(curves, kind(curves, seed, {}), at_once, curves.base.search.trials))
-        tried, kept = (max(curves.best[c] for c, finished, _ in ended if finished or all_) for all_ in (True, False))
-        killed.append(kept < tried)
-        lost.append(kept < 0.99 * tried)
-        found.append(1 - kept / curves.best.max())
-        cost.append(ended[-1][2] / curves.epochs)
-    return map(statistics.fmean, (killed, lost, found, cost))
-
-
-def search(_baseline=None, _folder=None):
+def search(_baseline, _folder):
     for model, title in TITLES.items():
         curves = Curves(model)
-        for at_once in (1, 8):
-            stock, what = mean_steps(curves, Stock, at_once), f"{title} search, {at_once} at once"
-            row(what, stock, mean_steps(curves, Ours, at_once), 2, "steps")
-            row("… from the worst setting", stock, mean_steps(curves, Ours, at_once, True), 0.8, "steps")
+        for at_once in (1, 4):
+            stock, worst = mean_steps(curves, Stock, at_once), curves.settings[curves.best.argmin()]
+            row(f"{title} search, {at_once} at once", stock, mean_steps(curves, Ours, at_once), 2, "steps")
+            row("… starting from the worst setting", stock, mean_steps(curves, Ours, at_once, worst), 0.8, "steps")
 
 
-if __name__ == "__main__":
-    print(
-        "| search | best trial stopped | at a loss over 1% | short of the best | cost in full runs |",
-        "|---" * 5 + "|",
-        sep="\n",
-    )
-    for model, title in TITLES.items():
-        for name, kind in (("sketchlab", Ours), ("stock", Stock)):
-            killed, lost, found, cost = whole_searches(Curves(model), kind, 1)
-            print(f"| {title}, {name} | {killed:.0%} | {lost:.0%} | {found:.2%} | {cost:.1f} |", flush=True)
+def early_stopping(_baseline, _folder):
+    """What whole searches of the shipped studies' 40 trials lose by stopping trials, and what they cost."""
+    print("\n| search | best trial stopped | at a loss over 1% | short of the best setting | cost in full runs |")
+    print("|---|---|---|---|---|")
+    for (model, title), kind in itertools.product(TITLES.items(), (Ours, Stock)):
+        curves, outcomes = Curves(model), []
+        for seed in range(REPEATS):
+            ended = list(endings(curves, kind(curves, seed, {}, curves.base.search.trials), 1))
+            tried = max(curves.best[curve] for curve, _, _ in ended)
+            kept = max(curves.best[curve] for curve, finished, _ in ended if finished)
+            outcomes.append((kept < tried, kept < 0.99 * tried, 1 - kept / curves.best.max(), ended[-1][2]))
+        killed, lost, short, spent = np.mean(outcomes, 0)
+        name = f"{title}, {'sketchlab' if kind is Ours else 'stock'}"
+        print(f"| {name} | {killed:.0%} | {lost:.0%} | {short:.2%} | {spent / curves.epochs:.1f} |", flush=True)

@@ -157,6 +157,24 @@ def test_a_weak_trial_is_stopped_early(tmp_path):
         assert run.score("gain") < max(rivals)
 
 
+@pytest.mark.slow
+def test_screened_trials_are_promoted_also_across_a_crash(tmp_path):
+    search = {"trials": 7, "space": {"train.lr": {"log": [1e-6, 1e-2]}}, "confirm": {"top": 1}}
+    base = LEARNS | {"train.lr": 1e-6, "train.epochs": 5, "train.batch": 64, "train.checkpoint_seconds": 0}
+    study = {"name": "s", "base": base | {"model.width": 2}, "search": search}
+    calm = run_without_ray(study, tmp_path / "calm")
+    first, *others = calm.state.runs_of("base", "base", "search")
+    assert (first.status, first.promoted, first.epoch) == ("finished", True, 5)  # the base, however weak
+    leader = max(others, key=lambda run: run.validations[1].scores["gain"])
+    assert leader.epoch > 1
+    assert sum(run.status == "pruned" and run.epoch == 1 for run in others) >= 4
+    assert is_finished(calm.state)
+
+    for _ in range(20):
+        record = run_without_ray(study, tmp_path / "crashed", messages=3)
+    assert outcomes(record) == outcomes(calm)
+
+
 def test_a_search_at_a_smaller_scale_only_chooses_settings(tmp_path):
     small = {"model.width": 2, "data.size": "16x16", "eval.size": "16x16", "train.epochs": 1}
     study = {"name": "s", "base": LEARNS, "search": SEARCH | {"scale": small}}

@@ -1,9 +1,10 @@
 import itertools
 import math
 
+import pytest
 from scipy.stats import binomtest
 
-from sketchlab.analysis.early_stopping import should_prune
+from sketchlab.analysis.early_stopping import due_promotion, should_prune
 from sketchlab.cluster.sampler import Sampler
 from sketchlab.config.resolve import resolve
 from sketchlab.record.events import Ended, Evaluation, Proposed
@@ -79,8 +80,37 @@ def test_a_trial_is_pruned_only_at_a_rung_and_below_the_median():
         later = [trial(9, {}, [9] * 8) for _ in range(9)]  # these reach each rung after it, and do not count
         return should_prune(run, len(gains), [*others, run, *later], "gain")
 
-    assert [pruned([1.1] * epochs) for epochs in range(1, 9)] == [False, True, False, True, False, False, False, False]
+    assert [pruned([1.1] * epochs) for epochs in range(2, 9)] == [True, False, True, False, False, False, False]
     assert not pruned([1.3, 0.1])  # its best so far counts
     assert pruned([math.nan, math.nan])
     assert not pruned([0.1, 0.1], number=1)
     assert not pruned([0.1, 0.1], others=rivals[:1])
+
+
+def test_one_trial_in_six_passes_the_screening_whenever_it_came():
+    trials = []
+
+    def screened_out(gain):
+        trials.append(run := trial(len(trials) + 1, {}, [gain], status=None, epochs=25))
+        if should_prune(run, 1, trials, "gain"):
+            run.ended = Ended(run=run.id, status="pruned")
+        return run.settled
+
+    def promoted(finalists=0):
+        if run := due_promotion(trials, "gain", finalists):
+            run.ended, run.promoted = None, True
+            assert not should_prune(run, 1, trials, "gain")
+        return run and run.proposal.number
+
+    assert all(map(screened_out, [0.1, 0.5, 0.9, 0.4, math.nan]))
+    assert promoted() is None
+    assert screened_out(0.8)
+    assert [promoted(), promoted()] == [3, None]
+    assert not screened_out(1.0)
+    assert [promoted(3), promoted(3), promoted(3)] == [6, 1, None]  # the third best, then the base
+
+
+@pytest.mark.parametrize(("epochs", "screened"), [(4, False), (5, True)])
+def test_a_trial_is_screened_only_if_starting_it_again_is_cheap(epochs, screened):
+    first = trial(1, {}, [1], status=None, epochs=epochs)
+    assert should_prune(first, 1, [first], "gain") == screened

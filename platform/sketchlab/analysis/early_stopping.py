@@ -1,32 +1,64 @@
-"""Asynchronous successive halving (Li et al., 2020), as a function of the record: it has no state to restore."""
+"""Asynchronous successive halving (Li et al., 2020), as a function of the record: it has no state to restore.
+
+Every trial is screened early, and few go on. One that was stopped there is promoted once enough worse ones have
+followed it, so no trial is trained in full merely because it came first. At later rungs a stop is final.
+The constants are tuned on recorded curves: see benchmarks/search.py.
+"""
 
 from collections.abc import Sequence
 
 from sketchlab.record.state import Run, merit
 
-RUNGS = (0.25, 0.5)  # shares of a trial's epochs
+# Shares of a trial's epochs.
+SCREENING, RUNGS = 0.04, (0.25, 0.5)
+ONE_IN = 6  # passes the screening
 FEWEST_RIVALS = 2
 
 
 def should_prune(trial: Run, epoch: int, trials: Sequence[Run], objective: str) -> bool:
-    """Whether this validation is a rung, at which the trial is worse than most of those that got there before it.
+    """Whether the trial stops at this validation.
 
     Later arrivals do not count, so a trial that meets a rung again after a crash gets the same answer.
     """
-    # The first trial has the base's own settings. It runs to its end, to show what the search gained.
-    if trial.proposal.number == 1 or epoch == trial.proposal.settings["train.epochs"]:
+
+    def ahead(rung: float) -> list[bool]:
+        """For each trial that got there before it, whether that one was better."""
+        own = _best_until(trial, epoch, objective)
+        return [
+            _best_until(rival, reached, objective) > own
+            for rival in trials
+            if (reached := _first_at(rival, rung)) and rival.arrivals[reached] < trial.arrivals[epoch]
+        ]
+
+    if epoch == _screened_at(trial):
+        rivals = ahead(SCREENING)
+        return not trial.promoted and sum(rivals) >= (len(rivals) + 1) // ONE_IN
+    if _is_the_base(trial) or epoch == trial.proposal.settings["train.epochs"]:
         return False
-    for rung in RUNGS:
-        if _first_at(trial, rung) == epoch:
-            own = _best_until(trial, epoch, objective)
-            rivals = [
-                _best_until(rival, reached, objective)
-                for rival in trials
-                if (reached := _first_at(rival, rung)) and rival.arrivals[reached] < trial.arrivals[epoch]
-            ]
-            if len(rivals) >= FEWEST_RIVALS and sum(rival > own for rival in rivals) > len(rivals) / 2:
-                return True
-    return False
+    fields = (ahead(rung) for rung in RUNGS if _first_at(trial, rung) == epoch)
+    return any(len(rivals) >= FEWEST_RIVALS and sum(rivals) > len(rivals) / 2 for rivals in fields)
+
+
+def due_promotion(trials: Sequence[Run], objective: str, finalists: int = 0) -> Run | None:
+    """The best trial that was screened out, and would now pass.
+
+    When no new trial is left, at least the `finalists` best pass, and the base too, to show what the search gained.
+    """
+    scores = {run: _best_until(run, epoch, objective) for run in trials if (epoch := _first_at(run, SCREENING))}
+    ranked = sorted(scores, key=lambda run: -scores[run])
+    passing = ranked[: max(finalists, len(ranked) // ONE_IN)]
+    passing += filter(_is_the_base, ranked) if finalists else []
+    return next((run for run in passing if run.status == "pruned" and run.epoch == _screened_at(run)), None)
+
+
+def _is_the_base(trial: Run) -> bool:
+    return trial.proposal.number == 1
+
+
+def _screened_at(trial: Run) -> int | None:
+    """None if it validates too rarely: a promoted trial starts again, which must be cheap."""
+    epoch = _first_at(trial, SCREENING)
+    return epoch if epoch and epoch < RUNGS[0] * trial.proposal.settings["train.epochs"] else None
 
 
 def _first_at(trial: Run, rung: float) -> int | None:

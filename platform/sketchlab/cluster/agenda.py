@@ -10,6 +10,7 @@ from sketchlab.config.settings import Keys
 from sketchlab.planning.proposals import propose
 from sketchlab.planning.setup import Setup
 from sketchlab.planning.switches import Switches
+from sketchlab.progress import say
 from sketchlab.record.events import Chosen, Matched
 from sketchlab.record.journal import Record
 from sketchlab.record.state import Run, merit
@@ -72,10 +73,16 @@ class Agenda:
         sampler = Sampler(search, objective, lambda searched: self._setup.settings(base, row, searched).dotted())
         trials = self._state.runs_of(base, row, "search")
         yield from trials
-        while len(trials) < search.trials and (searched := sampler.propose(trials)) is not None:
-            number = min(set(range(1, len(trials) + 2)) - {run.proposal.number for run in trials})
-            trials.append(self._propose(base, row, "search", number, searched))
-            yield trials[-1]
+        while (chosen := sampler.next_trial(trials)) is not None:
+            if isinstance(chosen, Run):
+                say(f"{chosen.title}: promoted")
+                self._record.append(chosen.proposal.again())
+                self.put_back(chosen)
+                yield chosen
+            else:
+                number = min(set(range(1, len(trials) + 2)) - {run.proposal.number for run in trials})
+                trials.append(self._propose(base, row, "search", number, chosen))
+                yield trials[-1]
         if self._is_awaited(trials) or not (leaders := ranked_trials(self._state, base, row)[: search.confirm.top]):
             return
 

@@ -11,11 +11,13 @@ import optuna
 from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution, IntDistribution
 from optuna.trial import FrozenTrial, TrialState
 
+from sketchlab.analysis.early_stopping import due_promotion
 from sketchlab.config.settings import Keys
 from sketchlab.record.events import Scores
 from sketchlab.record.state import Run, merit
 from sketchlab.study.spec import Search
 
+RANDOM_TRIALS = 4  # before TPE has anything to learn from
 ATTEMPTS = 200  # to find settings that were not tried yet
 BEST_SHOWN, LATEST_SHOWN = 25, 100
 FEWEST_FOR_IMPORTANCE = 5
@@ -31,14 +33,21 @@ class Sampler:
         self._start = complete({})
         self._distributions = {key: self._distribution(key) for key in search.space}
 
+    def next_trial(self, trials: Sequence[Run]) -> Run | Keys | None:
+        """A trial to promote, or else the settings of a new one. None if there is neither just now."""
+        if promoted := due_promotion(trials, self._objective):
+            return promoted
+        if len(trials) < self._search.trials and (searched := self.propose(trials)) is not None:
+            return searched
+        return due_promotion(trials, self._objective, self._search.confirm.top)
+
     def propose(self, trials: Sequence[Run]) -> Keys | None:
         """The base's own settings first. None once every setting of a finite space has been tried."""
         tried = [run.proposal.searched for run in trials]
         # Each proposal has a seed of its own. With one seed, a resumed search would repeat its first proposals.
         seed = zlib.crc32(f"{self._start['train.seed']} {len(trials)}".encode())
-        warm_up = min(10, max(3, self._search.trials // 4))
-        with warnings.catch_warnings(action="ignore", category=optuna.exceptions.ExperimentalWarning):
-            tpe = optuna.samplers.TPESampler(seed=seed, n_startup_trials=warm_up, multivariate=True, group=True)
+        # Key by key: on recorded curves, that finds a good setting sooner than modelling the keys together.
+        tpe = optuna.samplers.TPESampler(seed=seed, n_startup_trials=RANDOM_TRIALS, multivariate=False)
         study = optuna.create_study(direction="maximize", sampler=tpe)
         study.add_trials(map(self._remembered, self._telling(trials)))
         if not trials:
@@ -111,11 +120,12 @@ class Sampler:
 
     def _remembered(self, run: Run) -> FrozenTrial:
         found = merit(run.score(self._objective), self._objective)
-        if not run.settled:
+        if not run.settled and not run.validations:
             return self._trial(run, state=TrialState.RUNNING)
         if run.status == "finished":
             return self._trial(run, value=found)
         # TPE ranks a pruned trial by how far it came, and one with no value last: so it avoids what diverges or fails.
+        # One that is under way counts in the same manner, since a running one would count as bad.
         reached = {run.epoch: found} if math.isfinite(found) else {}
         return self._trial(run, state=TrialState.PRUNED, intermediate_values=reached)
 

@@ -45,10 +45,12 @@ def refuse_stale_work(setup: Setup, record: Record, rerun: bool) -> Review:
 def review(setup: Setup, record: Record) -> Review:
     found, state, declared = Review(), record.state, setup.declaration()
     wanted = []
+    may_be_renamed = state.declarations and setup.study.bases.keys() - state.study.bases.keys()
     for run in state.active():
         if _is_wanted(run, setup):
             wanted.append(run)
-        elif run.proposal.base not in setup.study.bases:  # its winner, checkpoints and best generator would go too
+        elif run.proposal.base not in setup.study.bases and not may_be_renamed:
+            # Its winner, checkpoints and best generator would go too.
             found.stale[run.id] = f"their base {run.proposal.base!r} is left out, and would be given up"
         else:
             found.unwanted.append(run.id)

@@ -66,7 +66,7 @@ class Declared(Entry):
 
 
 class Proposed(Entry):
-    """A run is about to be launched. Proposed again, it is retried, or taken back after it was retired."""
+    """A run is about to be launched. Proposed again, it is retried, promoted, or taken back after it was retired."""
 
     kind: Literal["proposed"] = "proposed"
     run: str

@@ -50,6 +50,7 @@ class Run:
     test: Scored | None = None  # on the study's present test set
     ended: Ended | None = None
     retired: bool = False
+    promoted: bool = False  # pruned once, and then given its full training after all
     device: str | None = None
     seconds: float = 0
     last_entry: int = 0  # the latest event that changed it
@@ -164,8 +165,10 @@ class State:
                 if (known := self.runs.get(event.run)) and not known.retired:
                     self._group(known).remove(known)
                 run = self.runs.setdefault(event.run, Run(event))
+                promoted = run.status == "pruned" and not run.retired
                 run.proposal, run.retired, run.last_entry = event, False, entry
-                if run.status in ("failed", "stopped"):
+                run.promoted |= promoted
+                if promoted or run.status in ("failed", "stopped"):
                     run.ended = None
                 if not run.settled:
                     self._under_way.add(run.id)
