@@ -65,7 +65,7 @@ def main(model, data):
         gains = [each.evaluation.scores["gain"] for each in messages if isinstance(each, Reported) and each.evaluation]
         curve = {"searched": searched, "gain": [round(gain, 4) if math.isfinite(gain) else None for gain in gains]}
         with path.open("a") as file:
-            print(json.dumps(curve | {"seconds": round(sum(each.seconds for each in messages), 1)}), file=file)
+            print(json.dumps(curve), file=file)
 
 
 if __name__ == "__main__":
