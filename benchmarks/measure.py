@@ -82,7 +82,7 @@ def row(what, baseline, ours, target=None, unit="s"):
     """Less is better in both figures."""
     ratio = baseline / ours
     goal = "" if target is None else f"{target:g}x" + (", **missed**" if ratio < target else "")
-    print(f"| {what} | {_figure(baseline)} {unit} | {_figure(ours)} {unit} | {ratio:,.2f}x | {goal} |", flush=True)
+    print(f"| {what} | {_figure(baseline)} {unit} | {_figure(ours)} {unit} | {_figure(ratio)}x | {goal} |", flush=True)
 
 
 def _figure(value):

@@ -35,11 +35,11 @@ def run_ours(folder, study, faces):
 
 def overhead(baseline, folder):
     """The stock trial does nothing at all. Ours builds a model, takes a step, validates and saves."""
-    least = {"model": {"name": "cgan", "width": 1}, "data": {"size": 16, "val": 0.5}, "train": {"epochs": 1}}
+    least = {"model": {"name": "cgan", "width": 1}, "data": {"size": 16, "val": 0.3}, "train": {"epochs": 1}}
     least["eval"] = {"size": 16, "metrics": ["scoot", "fsim"]}
     search = {"trials": TINY_TRIALS, "space": SPACE, "confirm": {"top": 1}}
     study = {"base": least, "search": search, "resources": ONE_CPU | {"concurrency": 1}}
-    _, state = run_ours(folder, study, write_faces(folder / "faces", 2, 1))
+    _, state = run_ours(folder, study, write_faces(folder / "faces", 3, 1))
     starts = [trial.proposal.time for trial in state.runs_of("base", "base", "search")]
     each = (starts[-1] - starts[1]) / (TINY_TRIALS - 2)  # the first also starts the actor
     stock = run(*STOCK, "empty", baseline, folder).figure

@@ -1,12 +1,15 @@
 """Deformable convolution (Dai et al., 2017), equation 1 of the PANet paper."""
 
+import math
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from sketchnets.layers import conv3
+from sketchnets.layers import conv3, forgetfully
 
 TAPS = 9
+LARGEST_BAND = 20_000_000  # values
 
 
 class DeformableConv(nn.Conv2d):
@@ -22,10 +25,16 @@ class DeformableConv(nn.Conv2d):
 
 def deformable_conv(x: Tensor, offsets: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
     """Equals torchvision's `deform_conv2d` with padding 1: one bilinear gather, then one matrix product."""
-    batch, channels, height, width = x.shape
-    columns = sample(x, tap_positions(offsets)).view(batch, height, width, TAPS * channels)
-    kernel = weight.permute(0, 2, 3, 1).reshape(len(weight), TAPS * channels, 1, 1)
-    return F.conv2d(columns.permute(0, 3, 1, 2), kernel, bias)
+    kernel = weight.permute(0, 2, 3, 1).reshape(len(weight), -1, 1, 1)
+
+    def convolve(positions: Tensor) -> Tensor:
+        return F.conv2d(sample(x, positions).view(*positions.shape[:3], -1).permute(0, 3, 1, 2), kernel, bias)
+
+    # The samples are nine times the input, so a CPU takes a large map in bands of rows.
+    samples = TAPS * x.numel()
+    bands = tap_positions(offsets).chunk(math.ceil(samples / LARGEST_BAND) if x.is_cpu else 1, 1)
+    parts = [forgetfully(convolve, band, keeps=samples) for band in bands]
+    return torch.cat(parts, 2) if len(parts) > 1 else parts[0]
 
 
 def tap_positions(offsets: Tensor) -> Tensor:
@@ -51,8 +60,8 @@ def sample(x: Tensor, positions: Tensor) -> Tensor:
     top, left = row.detach().nan_to_num().floor(), column.detach().nan_to_num().floor()
     down, right = row - top, column - left
 
-    first_rows = torch.arange(batch, device=x.device).unsqueeze(1) * (height + 3)
-    corner = (first_rows + top.long() + 1) * stride + left.long() + 1
+    first_rows = torch.arange(batch, dtype=torch.int32, device=x.device).unsqueeze(1) * (height + 3)
+    corner = (first_rows + top.int() + 1) * stride + left.int() + 1
     corners = torch.stack([corner, corner + 1, corner + stride, corner + stride + 1], -1)
     shares = torch.stack([(1 - down) * (1 - right), (1 - down) * right, down * (1 - right), down * right], -1)
     return F.embedding_bag(

@@ -1,11 +1,13 @@
 """Small parts that the generators and discriminators share."""
 
 import math
+from collections.abc import Callable
 from typing import Literal, TypeVar
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
+from torch.utils.checkpoint import checkpoint
 
 from sketchnets.seeding import stream_seed
 
@@ -15,6 +17,7 @@ Convolution = TypeVar("Convolution", bound=nn.Conv2d | nn.ConvTranspose2d)
 LEAK = 0.2
 INITIAL_SPREAD = 0.02
 FEW_PIXELS, MANY_WEIGHTS = 64, 2**16
+MANY_VALUES = 2**22
 
 
 class InstanceNorm(nn.Module):
@@ -34,6 +37,17 @@ class InstanceNorm(nn.Module):
         return F.batch_norm(x, None, None, self.weight, self.bias, training=True)
 
 
+class Dropout(nn.Dropout):
+    """On a CPU, each 64 random bits decide four values. torch's own spends a draw on each, on one thread."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        if not (self.training and self.p and x.is_cpu):
+            return super().forward(x)
+        bits = x.new_empty(math.ceil(x.numel() / 4), dtype=torch.int64).random_(-(2**63), None)
+        draws = bits.view(torch.int16)[: x.numel()].view_as(x.movedim(1, -1)).movedim(-1, 1)  # channels-last
+        return x * (draws >= int(self.p * 2**16) - 2**15).to(x.dtype).div_(1 - self.p)
+
+
 def norm_layer(norm: Norm, channels: int) -> nn.Module:
     return nn.Identity() if norm == "none" else InstanceNorm(channels, affine=norm == "affine")
 
@@ -44,6 +58,14 @@ def normed(convolution: Convolution, norm: Norm, *after: nn.Module) -> nn.Sequen
         # The norm removes this bias, so its gradient is rounding noise, which Adam would turn into full steps.
         convolution.bias.requires_grad_(False)
     return nn.Sequential(convolution, norm_layer(norm, convolution.out_channels), *after)
+
+
+def forgetfully(function: Callable[..., Tensor], x: Tensor, *more: Tensor | None, keeps: int) -> Tensor:
+    """On a CPU, a function that keeps many values for the backward pass makes them again there instead."""
+    if x.is_cpu and keeps >= MANY_VALUES and torch.is_grad_enabled():
+        result: Tensor = checkpoint(function, x, *more, use_reentrant=False, preserve_rng_state=False)
+        return result
+    return function(x, *more)
 
 
 def conv3(in_channels: int, out_channels: int) -> nn.Conv2d:
@@ -65,7 +87,7 @@ class Halving(nn.Conv2d):
             return super().forward(x)
         windows = F.pad(x, (1, 1, 1, 1)).unfold(2, 4, 2).unfold(3, 4, 2)  # (B, in, H/2, W/2, 4, 4)
         rows = windows.permute(0, 2, 3, 4, 5, 1).flatten(3)  # (B, H/2, W/2, 16 * in)
-        return _biased((rows @ _matrix(self).T).permute(0, 3, 1, 2), self.bias)
+        return _biased(_product(rows, _matrix(self).T).permute(0, 3, 1, 2), self.bias)
 
 
 class Doubling(nn.ConvTranspose2d):
@@ -78,7 +100,7 @@ class Doubling(nn.ConvTranspose2d):
         if not _is_innermost(self, x, FEW_PIXELS):
             return super().forward(x, output_size)
         batch, _, height, width = x.shape
-        stamps = x.flatten(2).mT @ _matrix(self)  # (B, pixels, 16 * out)
+        stamps = _product(x.flatten(2).mT, _matrix(self))  # (B, pixels, 16 * out)
         stamps = stamps.view(batch, -1, 16, self.out_channels).permute(0, 3, 2, 1).flatten(1, 2)
         return _biased(F.fold(stamps, (2 * height, 2 * width), 4, stride=2, padding=1), self.bias)
 
@@ -89,6 +111,11 @@ def _is_innermost(layer: Halving | Doubling, x: Tensor, most_pixels: int) -> boo
 
 def _matrix(layer: Halving | Doubling) -> Tensor:
     return layer.weight.permute(0, 2, 3, 1).flatten(1)
+
+
+def _product(rows: Tensor, matrix: Tensor) -> Tensor:
+    copied = matrix.numel() * torch.is_autocast_enabled("cpu")  # to bfloat16
+    return forgetfully(torch.matmul, rows, matrix, keeps=copied)
 
 
 def _biased(x: Tensor, bias: Tensor | None) -> Tensor:

@@ -6,7 +6,7 @@ from torch import Tensor, nn
 
 from sketchnets.capm import CAPM, Grouped, Pooled
 from sketchnets.deformable import DeformableConv
-from sketchnets.layers import LEAK, Doubling, Norm, conv3, crop_like, norm_layer, normed, pad_to_multiple
+from sketchnets.layers import LEAK, Doubling, Dropout, Norm, conv3, crop_like, norm_layer, normed, pad_to_multiple
 
 FINEST_GRID = 16
 
@@ -46,8 +46,8 @@ class Decoder(nn.Module):
         self.upsample = nn.ModuleList(
             [
                 normed(Doubling(4 * width, 3 * width), norm),
-                normed(Doubling(6 * width, 2 * width), norm, nn.Dropout(dropout)),
-                normed(Doubling(4 * width, width), norm, nn.Dropout(dropout)),
+                normed(Doubling(6 * width, 2 * width), norm, Dropout(dropout)),
+                normed(Doubling(4 * width, width), norm, Dropout(dropout)),
             ]
         )
         narrow = normed(conv3(2 * width, width), norm, nn.ReLU(inplace=True))

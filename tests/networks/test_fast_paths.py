@@ -11,7 +11,7 @@ from torchvision.ops import deform_conv2d
 
 from sketchnets.capm import CAPM, GroupedLinear
 from sketchnets.deformable import DeformableConv, deformable_conv, tap_positions
-from sketchnets.layers import Doubling, Halving, InstanceNorm, initialise
+from sketchnets.layers import Doubling, Dropout, Halving, InstanceNorm, initialise
 from sketchnets.panet import PANet
 
 RELEASED = {"pools": "summary", "rim": True, "shared": True, "grouped": "last", "signed": False, "bias": True}
@@ -40,6 +40,32 @@ def test_deformable_convolution_equals_torchvisions(shape, reach):
     batch, channels, height, width = shape
     inputs = noise(*shape), noise(batch, 18, height, width, scale=reach), noise(4, channels, 3, 3), noise(4)
     assert_same(deformable_conv(*inputs), deform_conv2d(*inputs, padding=1), inputs)
+
+
+def test_bands_and_recomputing_change_no_value(monkeypatch):
+    monkeypatch.setattr("sketchnets.deformable.LARGEST_BAND", 1000)
+    monkeypatch.setattr("sketchnets.layers.MANY_VALUES", 1)
+    inputs = noise(2, 3, 11, 5), noise(2, 18, 11, 5, scale=3), noise(4, 3, 3, 3), noise(4)  # in bands of 4, 4 and 3
+    assert_same(deformable_conv(*inputs), deform_conv2d(*inputs, padding=1), inputs)
+
+    layer, x, found = Doubling(64, 64).to(memory_format=torch.channels_last), torch.randn(1, 64, 2, 2), []
+    for many in (1, math.inf):
+        monkeypatch.setattr("sketchnets.layers.MANY_VALUES", many)
+        with torch.autocast("cpu", torch.bfloat16):
+            y = layer(x.requires_grad_())
+        found.append(torch.autograd.grad(y.square().sum(), (x, layer.weight)))
+    assert_close(*found, rtol=0, atol=0)
+
+
+@pytest.mark.parametrize("rate", [0.1, 0.5, 0.9])
+def test_dropout_drops_each_value_alike_and_apart_and_keeps_the_mean(rate):
+    layer, x = Dropout(rate), torch.ones(3, 5, 99, 101)
+    y = layer(x)
+    assert y.unique().tolist() == pytest.approx([0, 1 / (1 - rate)])
+    dropped = (y == 0).movedim(1, -1).flatten()[:-1].view(-1, 4).double()  # the four that share a draw
+    assert_close(dropped.mean(0), torch.full((4,), rate).double(), rtol=0, atol=0.01)
+    assert_close(torch.corrcoef(dropped.T), torch.eye(4).double(), rtol=0, atol=0.02)
+    assert layer.eval()(x) is x
 
 
 def test_deformable_convolution_without_offsets_is_a_plain_one():
