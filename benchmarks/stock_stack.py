@@ -93,13 +93,12 @@ def tuned(loop, folder, space, at_once, **options):
             run_config=ray.train.RunConfig(name, str(folder / "train"), callbacks=[TuneReportCallback()]),
         ).fit()
 
+    logger = MLflowLoggerCallback(f"sqlite:///{folder}/mlflow.db", experiment_name="stock")
     results = tune.Tuner(
         tune.with_resources(trial, {"node:__internal_head__": 0.01}),
         param_space=space,
         tune_config=tune.TuneConfig(metric="val", mode="max", max_concurrent_trials=at_once, **options),
-        run_config=tune.RunConfig(
-            storage_path=str(folder / "tune"), callbacks=[MLflowLoggerCallback(f"sqlite:///{folder}/mlflow.db")]
-        ),
+        run_config=tune.RunConfig(storage_path=str(folder / "tune"), callbacks=[logger]),
     ).fit()
     assert not results.errors, results.errors
     return results
@@ -130,7 +129,8 @@ def empty(_baseline, folder):
 if __name__ == "__main__":
     if len(sys.argv) != 4:
         sys.exit(__doc__)
-    work, baseline, folder = {"study": study, "empty": empty}[sys.argv[1]], *map(Path, sys.argv[2:])
-    with session(Folder.at(folder), [baseline.resolve()]):
-        found = work(baseline, folder.resolve())
+    work, baseline, folder = {"study": study, "empty": empty}[sys.argv[1]], *(Path(x).resolve() for x in sys.argv[2:])
+    os.chdir(folder)  # where MLflow puts its artifacts
+    with session(Folder.at(folder), [baseline]):
+        found = work(baseline, folder)
     print(found)

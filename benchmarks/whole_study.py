@@ -49,4 +49,6 @@ def overhead(baseline, folder):
 def whole_study(baseline, folder):
     ran, state = run_ours(folder, STUDY, write_faces(folder / "faces", 5, 2))
     assert all(each.status == "finished" for each in state.active())
-    row(f"a whole study of {len(state.runs)} runs", run(*STOCK, "study", baseline, folder).seconds, ran.seconds, 5)
+    inside = sum(each.seconds for each in state.active()) / state.declared.allocation.concurrency / ran.seconds
+    what = f"a whole study of {len(state.runs)} runs, {inside:.0%} of ours spent inside them"
+    row(what, run(*STOCK, "study", baseline, folder).seconds, ran.seconds, 5)

@@ -1,4 +1,4 @@
-"""`format-1` is a study as the first release stored it, on the built-in faces. It must open in every later one."""
+"""Each `format-N` is a study as a release stored it, on the built-in faces. It must open in every later one."""
 
 import shutil
 from pathlib import Path
@@ -16,12 +16,13 @@ from sketchlab.training.checkpoint import restore_checkpoint
 from sketchlab.training.gan import Gan
 from sketchlab.training.team import Team
 
-STORED = Path(__file__).with_name("format-1")
+HERE = Path(__file__).parent
 
 
 @pytest.mark.slow
-def test_its_record_gives_its_results(cli, tmp_path):
-    shutil.copytree(STORED, tmp_path / "old")
+@pytest.mark.parametrize(("stored", "gain"), [("format-1", 0.74408318), ("format-2", 0.74122180)])
+def test_its_record_gives_its_results(stored, gain, cli, tmp_path):
+    shutil.copytree(HERE / stored, tmp_path / "old")
     assert cli("report", "old", "--out", tmp_path).status == 0
     rows = pq.read_table(tmp_path / "old/results.parquet").to_pylist()
     assert {(row["phase"], row["status"]) for row in rows} == {
@@ -29,14 +30,15 @@ def test_its_record_gives_its_results(cli, tmp_path):
         ("ablation", "finished"),
         ("ablation", "running"),
     }
-    assert [row["gain"] for row in rows if row["split"] == "test"] == [pytest.approx(0.74408318)]
+    assert [row["gain"] for row in rows if row["split"] == "test"] == [pytest.approx(gain)]
 
 
-def test_its_generator_draws_and_its_checkpoint_restores():
-    record = Record(Folder.at(STORED))
+@pytest.mark.parametrize(("stored", "contrast"), [("format-1", 15.56), ("format-2", 14.26)])
+def test_its_generator_draws_and_its_checkpoint_restores(stored, contrast):
+    record = Record(Folder.at(HERE / stored))
     *_, finished, unfinished = record.state.active()
     assert Artist.load(record.run_folder(finished.id)).draw(prepare(None).photo(0)).std() == pytest.approx(
-        15.56, abs=0.05
+        contrast, abs=0.05
     )
     gan = Gan(resolve(unfinished.proposal.settings), Team(torch.device("cpu")))
     assert (restore_checkpoint(record.run_folder(unfinished.id), gan).epoch, gan.steps) == (1, 3)

@@ -1,5 +1,7 @@
 """The `sketchlab` command."""
 
+import atexit
+import gc
 import sys
 from collections.abc import Sequence
 from importlib.metadata import version
@@ -46,6 +48,7 @@ def _options(
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
+    atexit.register(gc.freeze)  # or Python spends its last two seconds collecting torch's objects
     try:
         app(arguments, prog_name="sketchlab")
     except UserError as error:
