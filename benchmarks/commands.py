@@ -43,5 +43,5 @@ def commands(_baseline, folder):
     print(f"\n| command | {PAIRS[0]} + {PAIRS[0]} pairs | {PAIRS[1]} + {PAIRS[1]} pairs | growth |\n|---|---|---|---|")
     for name in lines[0]:
         small, large = (run(*sized[name]) for sized in lines)
-        cells = " | ".join(f"{ran.seconds:.1f} s, {ran.peak_megabytes:,.0f} MB" for ran in (small, large))
+        cells = " | ".join(f"{ran.seconds:.1f} s" for ran in (small, large))
         print(f"| {name} | {cells} | {large.seconds / small.seconds:.1f}x |", flush=True)

@@ -20,7 +20,7 @@ HEADER = "| what | baseline | sketchlab | ratio | target |\n|---|---|---|---|---
 @dataclass(frozen=True)
 class Ran:
     seconds: float
-    peak_megabytes: float
+    peak_megabytes: float  # never less than this process's own, which a child inherits
     output: str
 
     @property

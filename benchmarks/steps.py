@@ -7,6 +7,8 @@ import torch
 from measure import SKETCHLAB, row, run, write_faces
 from sketchlab.training.hardware import fastest_precision
 
+ROUNDS = 3  # in turn, as a shared machine's speed drifts. The median round counts.
+
 # What is timed, the baseline's arguments, and ours where they differ. The baseline takes no size that needs padding.
 WIDER = [
     ("PANet step, 250x200", "panet --size 256x200 --steps 1", "panet --size 250x200"),
@@ -36,10 +38,17 @@ def ours(arguments):
 def steps(baseline, _folder):
     mixed = fastest_precision(torch.device("cpu")) == "bfloat16"
     for model, title, target, mixed_target in (("panet", "PANet", 6, 8), ("cagan", "CA-GAN", 2, 2)):
-        plain, fast = run(sys.executable, baseline, model), ours(model)
+        precisions = ["auto", "float32"] if mixed else ["auto"]
+        rounds = [
+            [run(sys.executable, baseline, model), *(ours(f"{model} train.precision={each}") for each in precisions)]
+            for _ in range(ROUNDS)
+        ]
+        plain, fast, *full = (
+            sorted(side, key=lambda ran: ran.figure)[ROUNDS // 2] for side in zip(*rounds, strict=True)
+        )
         row(f"{title} training step", plain.figure, fast.figure, mixed_target if mixed else target)
-        if mixed:
-            row("… in float32", plain.figure, ours(f"{model} train.precision=float32").figure, target)
+        for ran in full:
+            row("… in float32", plain.figure, ran.figure, target)
         row("… peak memory", plain.peak_megabytes, fast.peak_megabytes, 1, "MB")
 
 

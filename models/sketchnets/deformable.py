@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from sketchnets.layers import conv3, forgetfully
 
 TAPS = 9
-LARGEST_BAND = 20_000_000  # values
+LARGEST_BAND = 10_000_000  # values
 
 
 class DeformableConv(nn.Conv2d):

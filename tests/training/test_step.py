@@ -33,7 +33,7 @@ def batches(settings, rows=range(4), team=None, dtype=torch.float64):
 @pytest.mark.parametrize("large", [2**21, 2000], ids=["updated at the end", "updated layer by layer"])
 def test_a_step_equals_algorithm_1_written_plainly(large, monkeypatch):
     """D1, D2, G1, G2 in turn, each with a default Adam of its own, in ordinary memory layout."""
-    monkeypatch.setattr("sketchlab.training.gan.LARGE_LAYER", large)
+    monkeypatch.setattr("sketchlab.training.adam.LARGE_LAYER", large)
     settings = resolve(TINY | {"model.name": "scagan", "train.batch": 2, "train.lr_d": 4e-4})
     gan = Gan(settings, Team(CPU), torch.float64)
     g, d = (copy.deepcopy(net).to(memory_format=torch.contiguous_format) for net in (gan.generator, gan.discriminator))
@@ -66,7 +66,7 @@ def test_a_step_equals_algorithm_1_written_plainly(large, monkeypatch):
 
 
 def test_large_gradients_are_freed_at_once_and_the_model_with_its_run(monkeypatch):
-    monkeypatch.setattr("sketchlab.training.gan.LARGE_LAYER", 2000)
+    monkeypatch.setattr("sketchlab.training.adam.LARGE_LAYER", 2000)
     gan = Gan(settings := resolve(TINY), Team(CPU), torch.float64)
     gan.step(next(batches(settings).of_epoch(1)))
     large = [weight for weight in gan.generator.parameters() if weight.numel() >= 2000]
@@ -75,6 +75,16 @@ def test_large_gradients_are_freed_at_once_and_the_model_with_its_run(monkeypatc
     del gan, large
     gc.collect()
     assert held() is None
+
+
+def test_adam_copies_no_gradient():
+    gan = Gan(settings := resolve(TINY), Team(CPU), torch.float64)
+    gan.step(next(batches(settings).of_epoch(1)))
+    with torch.profiler.profile() as profile:
+        gan.optimisers["generator"].step()
+    kernels = {event.key for event in profile.key_averages()}
+    assert "aten::_fused_adam_" in kernels
+    assert "aten::clone" not in kernels
 
 
 class Launches(TorchDispatchMode):

@@ -9,7 +9,7 @@ from pathlib import Path
 import sketchnets
 from sketchlab.planning.own_code import own_sources
 
-TRAINING = ("batches", "checkpoint", "gan", "loop", "perceptual", "replay", "team")
+TRAINING = ("adam", "batches", "checkpoint", "gan", "loop", "perceptual", "replay", "team")
 SCORING = ("training/artist.py", "training/evaluation.py", "data/canvas.py", "exact.py", "images.py")
 
 _PACKAGE = Path(__file__).parents[1]

@@ -1,7 +1,6 @@
 """A generator, its discriminator, and one step of their game."""
 
 import copy
-import weakref
 
 import numpy as np
 import torch
@@ -11,6 +10,7 @@ from sketchlab.config.generators import build_generator, is_built_in
 from sketchlab.config.settings import Settings, TrainSettings
 from sketchlab.config.terms import build_own_loss
 from sketchlab.errors import UserError
+from sketchlab.training.adam import Adam, update_large_layers_early
 from sketchlab.training.batches import Batch
 from sketchlab.training.hardware import keep_freed_memory, place
 from sketchlab.training.perceptual import perceptual_loss
@@ -23,27 +23,11 @@ from sketchnets.layers import initialise
 from sketchnets.seeding import built_with_named_streams
 from sketchnets.stack import Stack
 
-BETAS = (0.5, 0.999)
-LARGE_LAYER = 2**21  # weights
-
 
 def learning_rates(train: TrainSettings, epoch: int) -> tuple[float, float]:
     """The generator's and the discriminator's, in an epoch counted from 1."""
     factor = train.decay if epoch > round(train.epochs * train.decay_after) else 1
     return train.lr * factor, (train.lr_d or train.lr) * factor
-
-
-def _update_large_layers_early(optimiser: torch.optim.Optimizer) -> None:
-    """Uses and frees each large gradient as soon as it is whole. Together, a U-Net's are a quarter of its memory."""
-    alive = weakref.proxy(optimiser)  # the collector cannot see a cycle that passes through a hook
-
-    def update(_: Tensor) -> None:
-        alive.step()
-        alive.zero_grad()
-
-    for weight in optimiser.param_groups[0]["params"]:
-        if weight.numel() >= LARGE_LAYER:
-            weight.register_post_accumulate_grad_hook(update)
 
 
 class Gan:
@@ -68,13 +52,11 @@ class Gan:
         replays = settings.train.cuda_graph and team.device.type == "cuda" and team.size == 1
         self._replay = Replay(team.device) if replays else None
         self.optimisers = {
-            name: torch.optim.Adam(
-                [p for p in network.parameters() if p.requires_grad], betas=BETAS, fused=True, capturable=replays
-            )
+            name: Adam(network, capturable=replays)
             for name, network in (("generator", self.generator), ("discriminator", self.discriminator))
         }
         if team.device.type == "cpu" and team.size == 1 and is_built_in(settings):
-            _update_large_layers_early(self.optimisers["generator"])
+            update_large_layers_early(self.optimisers["generator"])
         # Each has its own DDP wrapper, since they are updated in turn.
         self._draw = team.share_gradients(self.generator, some_unused=not is_built_in(settings))
         self._judge = team.share_gradients(self.discriminator)
