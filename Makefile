@@ -32,5 +32,7 @@ install: .venv/installed
 
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --editable ".[dev,masks]"
+	$(BIN)/pip install --quiet --no-compile --editable ".[dev,masks]"
+	@# pip would compile on one core. Some packages hold files that are not meant to compile.
+	$(BIN)/python -m compileall -qq -j 0 .venv/lib || true
 	touch $@
