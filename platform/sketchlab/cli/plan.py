@@ -6,6 +6,7 @@ import typer
 from sketchlab.cli.options import Data, Device, Json, Out, Overrides, StudyName
 from sketchlab.cli.output import print_json, print_table
 from sketchlab.defaults import DEFAULT_OUT
+from sketchlab.errors import counted
 
 
 def plan(
@@ -85,7 +86,7 @@ def _print_plan(plan: dict[str, Any], several_bases: bool, budget: float | None)
     print(f"\nRuns: {_span(plan['runs'], plan['most_runs'], 'd')}, of which {plan['runs_done']} are done.")
     if timed:
         print(f"Hours left: {_span(plan['hours'], plan['most_hours'], ',.2f')} on {plan['device']}, one run at a time.")
-        at_once = "1 run" if plan["concurrency"] == 1 else f"{plan['concurrency']} runs"
+        at_once = counted(plan["concurrency"], "run")
         memory, disk = plan["peak_memory_bytes"] / 1e9, plan["disk_bytes"] / 1e9
         print(f"Peak memory: {memory:.1f} GB for a worker. Disk: up to {disk:.2f} GB, with {at_once} at a time.")
         print("Trials that are stopped early will take less. The upper figures hold if every verdict stays open.")
