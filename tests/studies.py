@@ -4,7 +4,7 @@ import torch
 
 from sketchlab.cluster.campaign import Campaign
 from sketchlab.planning.setup import set_up
-from sketchlab.planning.stale import declare
+from sketchlab.planning.stale import declare, refuse_stale_work
 from sketchlab.record.journal import writing
 from sketchlab.storage import Folder
 from sketchlab.study.load import load_study
@@ -42,7 +42,7 @@ def run_without_ray(document, out, overrides=None, data=None, rerun=False, messa
     """The real campaign and training loop, one run after another. It breaks off after `messages`, as if killed."""
     setup = set_up(load_study(document, overrides), data)
     with writing(Folder.at(out) / setup.study.name) as record:
-        declare(setup, record, rerun)
+        declare(setup, record, refuse_stale_work(setup, record, rerun))
         campaign = Campaign(setup, record)
         seen = 0
         while task := campaign.next_task():

@@ -16,7 +16,7 @@ from sketchlab.data.dataset import prepare
 from sketchlab.errors import UserError
 from sketchlab.images import encode_png
 from sketchlab.planning.setup import set_up
-from sketchlab.planning.stale import declare
+from sketchlab.planning.stale import Review, declare
 from sketchlab.record.events import Ended
 from sketchlab.record.journal import writing
 from sketchlab.storage import Folder
@@ -203,6 +203,10 @@ def test_a_base_with_recorded_work_is_not_given_up_unasked(tmp_path):
     assert len(run_without_ray(study, tmp_path).state.runs) == 2
     with pytest.raises(UserError, match="1 run: their base 'b' is left out"):
         run_without_ray(study, tmp_path, {"bases": "a"})
+    with pytest.raises(UserError, match="1 run: their base 'b' is left out"):
+        run_without_ray(study | {"bases": {"a": {}, "c": {"loss.lambda": 1}}}, tmp_path)
+    renamed = run_without_ray(study | {"bases": {"a": {}, "c": study["bases"]["b"]}}, tmp_path).state
+    assert [run.proposal.base for run in renamed.runs.values()] == ["a", "c"]
 
 
 def test_a_variant_that_equals_the_winner_is_not_run(tmp_path):
@@ -304,7 +308,7 @@ def test_a_variant_that_always_fails_never_blocks_the_rest(tmp_path):
     def job(failing, breaking_off_after=None):
         setup = set_up(load_study({"name": "s", "base": TINY, "ablation": ABLATION | {"seeds": 5}}), None)
         with writing(Folder.at(tmp_path)) as record:
-            declare(setup, record, rerun=False)
+            declare(setup, record, Review())
             campaign = Campaign(setup, record)
             for task in islice(iter(campaign.next_task, None), breaking_off_after):
                 failure = [Ended(run=task.run, status="failed", message="out of memory")]

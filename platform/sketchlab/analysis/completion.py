@@ -48,7 +48,7 @@ def seconds_left(state: State) -> float | None:
     for stage, runs, expected in standing(state):
         of_base = [run for run in state.active() if run.proposal.base == stage.base]
         base = state.study.bases[stage.base]
-        if base.search and base.search.scale:  # a small trial says nothing of a full run's pace
+        if base.search_scale:  # a small trial says nothing of a full run's pace
             in_full = stage.phase == "ablation"
             pace = _seconds_per_run([run for run in of_base if (run.proposal.phase == "ablation") == in_full])
         else:

@@ -45,14 +45,14 @@ def conduct(setup: Setup, record: Record, rerun: bool) -> str | None:
         else:
             precision = look_from_a_worker(allocation, _fewest_unshared(densest), record.folder)
         setup = replace(setup, allocation=allocation, precision=precision)
-        stale = refuse_stale_work(setup, record, rerun).stale
-        if densest.whole_cards and (stale or _has_work(state, study)):  # else no GPU machine need start
+        review = refuse_stale_work(setup, record, rerun)
+        if densest.whole_cards and (review.stale or _has_work(state, study)):  # else no GPU machine need start
             say("Measuring how many runs fit on a GPU.")
             allocation = allocate(study.resources, nodes, runs, measure_on_a_worker(setup, depots))
         elif densest.whole_cards and state.declared.allocation.whole_cards:  # as measured before, for the report
             allocation = allocate(study.resources, nodes, runs, round(1 / state.declared.allocation.gpus))
         setup = replace(setup, allocation=allocation)
-        declare(setup, record, rerun)
+        declare(setup, record, review)
         workers = "1 worker" if allocation.workers == 1 else f"{allocation.workers} DDP workers"
         say(f"Study {study.name}, in {record.folder}")
         say(f"{runs} runs or more, {allocation.concurrency} at a time, each on {workers} with {allocation.each}")

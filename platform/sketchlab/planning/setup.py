@@ -124,7 +124,7 @@ def _ground(base: Base, data: Path | str | None, test: bool) -> Ground:
         resolve(base.keys_of(row, searched, searching))
         for row in base.rows
         for searched in alternatives(base, row)
-        for searching in ((False, True) if base.search and base.search.scale else (False,))
+        for searching in ((False, True) if base.search_scale else (False,))
     ]
     settings = possible[0]
     masked = next(filter(needs_masks, possible), None)

@@ -10,7 +10,7 @@ from sketchlab.record.events import Retired
 from sketchlab.record.journal import Record
 from sketchlab.record.run_files import GENERATOR
 from sketchlab.record.state import Run
-from sketchlab.study.spec import Search
+from sketchlab.study.spec import Search, Study
 
 
 @dataclass
@@ -23,15 +23,15 @@ class Review:
         return [f"{counted(count, 'run')}: {why}" for why, count in Counter(self.stale.values()).items()]
 
 
-def declare(setup: Setup, record: Record, rerun: bool) -> None:
-    """Makes this the study that the record holds. Work that would have to be redone is given up only on `rerun`."""
-    found = refuse_stale_work(setup, record, rerun)
+def declare(setup: Setup, record: Record, found: Review) -> None:
+    """Makes this the study that the record holds, and retires what the review found."""
     if found.stale or found.unwanted or found.reopened:
         record.append(Retired(runs=[*found.stale, *found.unwanted], winners=list(found.reopened)))
     record.append(setup.declaration())
 
 
 def refuse_stale_work(setup: Setup, record: Record, rerun: bool) -> Review:
+    """Work that would have to be redone is given up only on `rerun`."""
     found = review(setup, record)
     if found.stale and not rerun:
         lines = "".join(f"\n- {reason}" for reason in found.reasons()[:5])
@@ -45,11 +45,11 @@ def refuse_stale_work(setup: Setup, record: Record, rerun: bool) -> Review:
 def review(setup: Setup, record: Record) -> Review:
     found, state, declared = Review(), record.state, setup.declaration()
     wanted = []
-    may_be_renamed = state.declarations and setup.study.bases.keys() - state.study.bases.keys()
+    left_out = _left_out(state.study, setup.study) if state.declarations else set()
     for run in state.active():
         if _is_wanted(run, setup):
             wanted.append(run)
-        elif run.proposal.base not in setup.study.bases and not may_be_renamed:
+        elif run.proposal.base in left_out:
             # Its winner, checkpoints and best generator would go too.
             found.stale[run.id] = f"their base {run.proposal.base!r} is left out, and would be given up"
         else:
@@ -90,6 +90,16 @@ def review(setup: Setup, record: Record) -> Review:
         del found.stale[name]
         found.unwanted.append(name)
     return found
+
+
+def _left_out(before: Study, now: Study) -> set[str]:
+    """The bases that are gone. One that stands unchanged under a new name takes its runs along."""
+    added = [base.model_dump(mode="json") for name, base in now.bases.items() if name not in before.bases]
+    return {
+        name
+        for name, base in before.bases.items()
+        if name not in now.bases and base.model_dump(mode="json") not in added
+    }
 
 
 def _is_wanted(run: Run, setup: Setup) -> bool:

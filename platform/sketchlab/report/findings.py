@@ -58,8 +58,8 @@ def winner_scores(state: State, chosen: Chosen) -> list[str]:
         if scored < len(repeats):
             basis = f"and {len(repeats) - scored} of its {counted(len(repeats), 'fresh seed')} gave no score"
     found = [f"Validation: {words.score(chosen.score, objective)}, {basis}."]
-    if (search := state.study.bases[chosen.base].search) and search.scale:
-        found.append(f"That is at the search's scale: {words.brief(search.scale)}.")
+    if scale := state.study.bases[chosen.base].search_scale:
+        found.append(f"That is at the search's scale: {words.brief(scale)}.")
     if run.test:
         found.append(f"Test: {words.scores(run.test.scores)}.")
     return found

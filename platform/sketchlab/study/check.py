@@ -63,8 +63,9 @@ def _checked_base(base: Base, objective: str) -> Base:
             space = {key: _typed(key, dimension, base.settings) for key, dimension in base.search.space.items()}
             for searched in alternatives(base):
                 resolve(base.settings | searched)
-        with within("In search.scale"):
-            _check_scale(base, base.search)
+        if base.search.scale:
+            with within("In search.scale"):
+                _check_scale(base, base.search)
         for key, dimension in space.items():
             if any(other in space and space[other].when for other in dimension.when):
                 raise UserError(
@@ -81,7 +82,8 @@ def _checked_base(base: Base, objective: str) -> Base:
                 _check_comparable(changes)
                 for searched in alternatives(base, name):
                     resolve(base.keys_of(name, searched))
-                    resolve(base.keys_of(name, searched, searching=base.search_of(name) is not None))
+                    if base.search_scale and base.search_of(name):
+                        resolve(base.keys_of(name, searched, searching=True))
     return base
 
 

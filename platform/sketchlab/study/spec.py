@@ -129,13 +129,17 @@ class Base(Part):
         return {BASE: {}} | (self.ablation.variants if self.ablation else {})
 
     @property
+    def search_scale(self) -> Keys:
+        return self.search.scale if self.search else {}
+
+    @property
     def is_searched_in_full(self) -> bool:
         """Whether the search's winner is itself a result, and not only a choice of settings."""
         return self.search is not None and not self.search.scale
 
     def keys_of(self, row: str, searched: Keys, searching: bool = False) -> Keys:
         """All that a run of this row is given. `searching` is for a trial or its confirmation."""
-        return self.settings | (self.search.scale if searching and self.search else {}) | searched | self.rows[row]
+        return self.settings | (self.search_scale if searching else {}) | searched | self.rows[row]
 
     @property
     def seeds(self) -> Seeds:
