@@ -48,6 +48,20 @@ class Dropout(nn.Dropout):
         return x * (draws >= int(self.p * 2**16) - 2**15).to(x.dtype).div_(1 - self.p)
 
 
+class Blur(nn.Module):
+    """A 3x3 binomial filter. It removes any pattern that repeats every 2 pixels, as a transposed convolution's does."""
+
+    kernel: Tensor
+
+    def __init__(self, channels: int) -> None:
+        super().__init__()
+        taps = torch.tensor([1, 2, 1]) / 4
+        self.register_buffer("kernel", torch.outer(taps, taps).repeat(channels, 1, 1, 1), persistent=False)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return F.conv2d(x, self.kernel, padding=1, groups=len(self.kernel))
+
+
 def norm_layer(norm: Norm, channels: int) -> nn.Module:
     return nn.Identity() if norm == "none" else InstanceNorm(channels, affine=norm == "affine")
 

@@ -6,7 +6,7 @@ from torch import Tensor, nn
 
 from sketchnets.capm import CAPM, Grouped, Pooled
 from sketchnets.deformable import DeformableConv
-from sketchnets.layers import LEAK, Doubling, Dropout, Norm, conv3, crop_like, norm_layer, normed, pad_to_multiple
+from sketchnets.layers import LEAK, Blur, Doubling, Dropout, Norm, conv3, crop_like, norm_layer, normed, pad_to_multiple
 
 FINEST_GRID = 16
 
@@ -37,17 +37,21 @@ class Encoder(nn.Module):
 class Decoder(nn.Module):
     """The Face-Adaptive Perceiving Decoder (section 4.2): three times, upsample, join the skip and deform."""
 
-    def __init__(self, width: int, deformable: bool, norm: Norm, dropout: float) -> None:
+    def __init__(self, width: int, deformable: bool, norm: Norm, dropout: float, blur: bool) -> None:
         super().__init__()
+
+        def double(in_channels: int, out_channels: int, *after: nn.Module) -> nn.Module:
+            smooth = Blur(out_channels) if blur else nn.Identity()
+            return normed(Doubling(in_channels, out_channels), norm, smooth, *after)
 
         def perceive(channels: int) -> nn.Module:
             return normed((DeformableConv if deformable else conv3)(channels, channels), norm, nn.ReLU(inplace=True))
 
         self.upsample = nn.ModuleList(
             [
-                normed(Doubling(4 * width, 3 * width), norm),
-                normed(Doubling(6 * width, 2 * width), norm, Dropout(dropout)),
-                normed(Doubling(4 * width, width), norm, Dropout(dropout)),
+                double(4 * width, 3 * width),
+                double(6 * width, 2 * width, Dropout(dropout)),
+                double(4 * width, width, Dropout(dropout)),
             ]
         )
         narrow = normed(conv3(2 * width, width), norm, nn.ReLU(inplace=True))
@@ -72,6 +76,7 @@ class PANet(nn.Module):
         norm: The norm in the encoder, decoder and head.
         leak: The slope below zero of the encoder's activations.
         dropout: The rate after the decoder's last two upsamplings.
+        blur: Whether each upsampling is blurred, which prevents checkerboards. It is not in the paper.
         capm_pools: What filters are generated from: a learned one-channel `summary` of a region, or its `features`.
         capm_rim: Whether a region sees one pixel of its neighbours, or zeros.
         capm_shared: One filter generator for all grids, or one for each.
@@ -95,6 +100,7 @@ class PANet(nn.Module):
         norm: Norm = "instance",
         leak: float = LEAK,
         dropout: float = 0.5,
+        blur: bool = False,
         capm_pools: Pooled = "summary",
         capm_rim: bool = True,
         capm_shared: bool = True,
@@ -113,7 +119,7 @@ class PANet(nn.Module):
             if not 0 <= value < 1:
                 raise ValueError(f"{name} is {value}; use 0 or more, and less than 1")
         self.encoder = Encoder(in_channels, width, norm, leak)
-        self.decoder = Decoder(width, deformable, norm, dropout)
+        self.decoder = Decoder(width, deformable, norm, dropout, blur)
         self.capm_skip = capm_skip
         self.capm: CAPM | None = None
         self.merge: nn.Module = nn.Identity()
