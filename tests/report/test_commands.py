@@ -1,9 +1,10 @@
 import json
+import re
 import shlex
 
 import pytest
 
-from report.scripted import SEARCH, WORSE_GAINS, Script, ablated, searched
+from report.scripted import SEARCH, WORSE_GAINS, Script, ablated, scores_at, searched
 from sketchlab.cli.summary import print_summary
 from sketchlab.config.yaml_text import parse_overrides
 from sketchlab.report.find import find_record
@@ -71,6 +72,15 @@ def test_a_study_ends_with_its_best_settings_troubles_and_places(tmp_path, capsy
         f"sketchlab ui --out {tmp_path}\n",
     ):
         assert expected in text
+
+
+@pytest.mark.parametrize("slope", [-50, 0, 50], ids=["FID agrees", "FID is level", "FID disagrees"])
+def test_a_verdict_that_fid_contradicts_is_pointed_out(tmp_path, capsys, monkeypatch, slope):
+    monkeypatch.setattr("report.scripted.scores_at", lambda gain: scores_at(gain) | {"fid": 100 + slope * gain})
+    variants = {"worse": WORSE_GAINS, "better": (1.301, 1.4, 1.499), "unclear": (1.0, 1.6, 1.4)}
+    print_summary(Results(ablated(tmp_path, variants).record))
+    doubted = re.findall(r"FID contradicts the verdict on toy / (\w+)", capsys.readouterr().out)
+    assert doubted == (["worse", "better"] if slope > 0 else [])
 
 
 def test_printed_settings_can_be_pasted():

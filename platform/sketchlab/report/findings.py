@@ -3,7 +3,7 @@
 import math
 from collections import Counter
 
-from sketchlab.analysis.ablation import Row, Table
+from sketchlab.analysis.ablation import Row, Table, tables
 from sketchlab.analysis.completion import barren_searches, is_finished, runs_done
 from sketchlab.analysis.search import confirmations, edges
 from sketchlab.analysis.verdicts import MIN_PAIRS, LostRuns, Verdict
@@ -40,12 +40,27 @@ def cautions(state: State) -> list[str]:
         f"({endings(state.runs_of(base, row, 'search'))})."
         for base, row in barren_searches(state)
     ]
+    found += [
+        f"FID contradicts the verdict on {words.subject(state, table.base, row.name)}. "
+        "Look at the drawings: Scoot, and so gain, can reward a checkerboard or noise."
+        for table in tables(state)
+        for row in table.rows
+        if table.objective in ("gain", "scoot") and _fid_disagrees(row)
+    ]
     if not is_finished(state):
         done, expected = runs_done(state)
         found.append(
             f"This study is unfinished: {done} of at least {expected} runs have ended. Its numbers may change."
         )
     return found
+
+
+def _fid_disagrees(row: Row) -> bool:
+    """Whether FID's whole interval lies on the other side."""
+    if row.comparison is None or "fid" not in row.differences:
+        return False
+    _, low, high = row.differences["fid"]
+    return {Verdict.BETTER: low > 0, Verdict.WORSE: high < 0}.get(row.comparison.verdict, False)
 
 
 def winner_scores(state: State, chosen: Chosen) -> list[str]:
