@@ -66,7 +66,14 @@ def test_table_one_has_the_papers_ticks_in_both_directions():
 @pytest.mark.slow
 @pytest.mark.parametrize("name", STUDIES)
 def test_a_study_is_planned_and_scaled_down_from_the_command_line(name, cli):
-    small = ["model.width=4", "data.size=32x32", "train.epochs=1", "eval.metrics=scoot,fsim", "loss.perceptual=0"]
+    small = [
+        "model.width=4",
+        "data.size=32x32",
+        "train.epochs=1",
+        "eval.metrics=scoot,fsim",
+        "loss.perceptual=0",
+        "data.sets=[]",
+    ]
     planned = cli("plan", name, "--no-timing", "--json", *small)
     assert planned.status == 0, planned.err
     assert all(row["parameters"] < 500_000 for row in json.loads(planned.out)["variants"])
@@ -75,6 +82,8 @@ def test_a_study_is_planned_and_scaled_down_from_the_command_line(name, cli):
         for changes in base.rows.values():
             row = resolve(base.settings | changes)
             assert (row.model.width, row.data.size, row.train.epochs) == (4, (32, 32), 1)
+        if not base.ablation:
+            continue
         for published in base.ablation.published.values():
             assert published.keys() <= {*base.rows, "FCN"}  # a misspelt row would pass for a quoted method
         if base.search:

@@ -29,8 +29,8 @@ class Progress:
 
     def __init__(self, title: str, done: float = 0.0) -> None:
         self._title = title
-        self._done_before = done
-        self._started = self._logged = time.monotonic()
+        self._done_before, self._leg = done, ""
+        self._started = self._leg_started = self._logged = time.monotonic()
         self._bar = rich.progress.Progress(
             rich.progress.BarColumn(20),
             rich.progress.TextColumn("{task.description}", markup=False),
@@ -50,11 +50,15 @@ class Progress:
         if console.is_terminal:
             self._bar.stop()
 
-    def update(self, done: float, detail: str = "") -> None:
+    def update(self, done: float, detail: str = "", leg: str = "") -> None:
+        """Where the work has parts of unlike pace, `leg` names the one that `done` is a share of."""
         now = time.monotonic()
-        parts = [f"{done:.0%}", detail, f"{duration(now - self._started)} spent"]
+        if leg != self._leg:
+            self._leg, self._leg_started, self._done_before = leg, now, done
+        parts = [f"{done:.0%}" + f" of {leg}" * bool(leg), detail, f"{duration(now - self._started)} spent"]
         if done > self._done_before:
-            parts.append(f"about {duration((now - self._started) * (1 - done) / (done - self._done_before))} left")
+            left = duration((now - self._leg_started) * (1 - done) / (done - self._done_before))
+            parts.append(f"about {left} left" + " in it" * bool(leg))
         line = f"{self._title}: {', '.join(filter(None, parts))}"
         self._bar.update(self._task, completed=done, description=line)
         if not console.is_terminal and now - self._logged >= LOG_INTERVAL_SECONDS:

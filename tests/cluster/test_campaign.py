@@ -11,6 +11,7 @@ from sketchlab.analysis.ablation import tables
 from sketchlab.analysis.completion import is_finished, seconds_left
 from sketchlab.analysis.search import best_run, confirmations, ranked_trials
 from sketchlab.analysis.verdicts import Verdict
+from sketchlab.analysis.workload import present_leg
 from sketchlab.cluster.campaign import Campaign
 from sketchlab.data.dataset import prepare
 from sketchlab.errors import UserError
@@ -181,7 +182,11 @@ def test_a_search_at_a_smaller_scale_only_chooses_settings(tmp_path):
     begun = run_without_ray(study, tmp_path, messages=6).state
     assert ranked_trials(begun, "base", "base")
     assert (best_run(begun, "base"), seconds_left(begun)) == (None, None)
+    leg, stages = present_leg(begun)
+    assert (leg, [stage.phase for stage, _, _ in stages]) == ("the search", ["search", "confirm"])
     state = run_without_ray(study, tmp_path).state
+    leg, stages = present_leg(state)
+    assert (leg, [stage.phase for stage, _, _ in stages]) == ("", ["ablation"])
     *trials, final = state.active()
     assert len(trials) == 6
     assert all(small.items() <= run.proposal.settings.items() and run.test is None for run in trials)

@@ -1,7 +1,10 @@
 import pytest
 
+import sketchlab
 from pairs import write_pairs
+from sketchlab.figures.subject import Choices, Subject
 from sketchlab.record.run_files import GENERATOR
+from sketchlab.report.find import find_record
 from studies import TINY, run_without_ray
 
 
@@ -22,3 +25,27 @@ def test_figure_and_draw_after_a_study_of_one_set_that_kept_only_its_best_seeds(
     refusal = cli("draw", gone[0], photos, "--out", tmp_path / "other")
     assert refusal.status == 2
     assert "`keep: all`" in refusal.err
+
+
+@pytest.mark.slow
+def test_a_run_shows_validation_faces_until_its_test_set_is_opened(cli, tmp_path):
+    data = write_pairs(tmp_path / "faces")
+    figure = ("figure", "train", "grid", "--out", tmp_path)
+
+    def shown(**choices):
+        return [face.name for face in Subject(find_record("train", tmp_path), "base", Choices(**choices)).faces]
+
+    [run] = sketchlab.train(TINY, data, tmp_path).record.state.active()
+    validated = list(run.best("gain").evaluation.gains)
+    assert shown() == validated
+    assert cli(*figure).out.split()[-1].endswith("grid-val.png")
+
+    [run] = sketchlab.train(TINY, data, tmp_path, test=True).record.state.active()
+    assert set(shown()) <= run.test.evaluation.gains.keys()
+    assert shown(validation=True) == validated
+    assert cli(*figure).out.split()[-1].endswith("grid.png")
+
+    other = write_pairs(tmp_path / "other", size=(44, 52))
+    assert "validation pairs of" in cli(*figure, "--validation", "--data", other).err
+    sketchlab.train(TINY | {"data.val": 0}, data, tmp_path)
+    assert "data.val is 0" in cli(*figure, "--validation").err

@@ -5,6 +5,7 @@ from sketchlab.config.generators import build_generator, count_parameters
 from sketchlab.config.resolve import resolve
 from sketchnets.discriminators import PatchDiscriminator
 from sketchnets.layers import initialise
+from sketchnets.panet import PANet
 
 FAPD = {"model.regions": []}
 FAPD_SC = FAPD | {"model.deformable": False}
@@ -90,3 +91,11 @@ def test_a_later_stage_does_not_train_an_earlier_one():
     first, second = stack.conditions(image, masks, drawings)
     assert torch.equal(first, torch.cat([image, masks], 1))
     assert torch.equal(second, torch.cat([image, drawings[0], masks], 1))
+
+
+@pytest.mark.parametrize("blur", [False, True])
+def test_blurring_leaves_no_checkerboard_on_a_plain_ground(blur):
+    model = PANet(width=4, regions=(), deformable=False, blur=blur).eval()
+    initialise(model, 0)
+    middle = model(torch.ones(1, 3, 160, 160))[..., 72:88, 72:88]  # out of the border's reach
+    assert (middle.std() < 1e-5) == blur

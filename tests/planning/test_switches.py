@@ -63,6 +63,7 @@ def test_a_variant_that_trains_like_its_base_is_refused_by_name(base, variant):
         (CAGAN, {"data.shift": 0.1}),
         (CAGAN | {"train.precision": "auto"}, {"train.precision": "float32"}),  # depends on the workers
         (PANET, {"model.dropout": 0}),
+        (PANET, {"model.blur": True}),
         (PANET, {"model.capm_rim": False}),
         (PANET, {"model.regions": [3, 4, 6]}),
     ],

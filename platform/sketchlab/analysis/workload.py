@@ -19,6 +19,9 @@ class Stage:
     most: int  # if its verdict stays open to the last seed
 
 
+Standing = list[tuple[Stage, list[Run], int]]
+
+
 def stages(name: str, base: Base) -> list[Stage]:
     found = []
     for row in base.rows:
@@ -34,7 +37,7 @@ def stages(name: str, base: Base) -> list[Stage]:
     return [stage for stage in found if stage.count]
 
 
-def standing(state: State) -> list[tuple[Stage, list[Run], int]]:
+def standing(state: State) -> Standing:
     """Each stage, with its runs so far and the number that it is now expected to take."""
     found = []
     for name, base in state.study.bases.items():
@@ -47,6 +50,21 @@ def standing(state: State) -> list[tuple[Stage, list[Run], int]]:
                 expected = 0 if (name, stage.row) in state.winners else stage.count
             found.append((stage, runs, max(expected, len(runs))))
     return found
+
+
+def present_leg(state: State) -> tuple[str, Standing]:
+    """The stages whose progress is shown, with a name if they are not all that is left.
+
+    Small trials say nothing of a full run's pace, so a search with a scale is followed apart from the rest.
+    """
+    small: Standing = []
+    full: Standing = []
+    for stage, runs, expected in standing(state):
+        is_small = stage.phase != "ablation" and state.study.bases[stage.base].search_scale
+        (small if is_small else full).append((stage, runs, expected))
+    if any(sum(run.settled for run in runs) < expected for _, runs, expected in small):
+        return "the search", small
+    return "", full
 
 
 def share_done(run: Run, epoch: int = 0) -> float:

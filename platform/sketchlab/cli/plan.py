@@ -1,5 +1,5 @@
 from dataclasses import asdict, replace
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -7,6 +7,9 @@ from sketchlab.cli.options import Data, Device, Json, Out, Overrides, StudyName
 from sketchlab.cli.output import print_json, print_table
 from sketchlab.defaults import DEFAULT_OUT
 from sketchlab.errors import counted
+
+if TYPE_CHECKING:
+    from sketchlab.study.spec import Study
 
 
 def plan(
@@ -65,11 +68,11 @@ def plan(
     if as_json:
         print_json(document)
     else:
-        _print_plan(document, several_bases=len(spec.bases) > 1, budget=spec.budget.gpu_hours)
+        _print_plan(document, spec)
 
 
-def _print_plan(plan: dict[str, Any], several_bases: bool, budget: float | None) -> None:
-    timed = "hours" in plan
+def _print_plan(plan: dict[str, Any], study: "Study") -> None:
+    timed, several_bases, budget = "hours" in plan, len(study.bases) > 1, study.budget.gpu_hours
     print_table(
         ["variant", "parameters", "runs", "done", *(["seconds a step", "hours left"] if timed else [])],
         (
@@ -89,7 +92,10 @@ def _print_plan(plan: dict[str, Any], several_bases: bool, budget: float | None)
         at_once = counted(plan["concurrency"], "run")
         memory, disk = plan["peak_memory_bytes"] / 1e9, plan["disk_bytes"] / 1e9
         print(f"Peak memory: {memory:.1f} GB for a worker. Disk: up to {disk:.2f} GB, with {at_once} at a time.")
-        print("Trials that are stopped early will take less. The upper figures hold if every verdict stays open.")
+        if any(base.search and base.search.early_stopping for base in study.bases.values()):
+            print("Trials that are stopped early will take less.")
+        if plan["most_runs"] > plan["runs"]:
+            print("The upper figures hold if every verdict stays open.")
         if budget and plan["hours"] > budget:
             print(f"At this pace the budget of {budget:g} GPU hours ends the study early.")
     for reason in plan["redo"]:

@@ -4,10 +4,10 @@ from collections.abc import Callable
 
 from sketchlab.analysis.early_stopping import should_prune
 from sketchlab.analysis.retention import dispensable
-from sketchlab.analysis.workload import share_done, standing
+from sketchlab.analysis.workload import present_leg, share_done
 from sketchlab.cluster.agenda import Agenda
 from sketchlab.cluster.failures import Streak, Strikes, with_advice
-from sketchlab.errors import UserError
+from sketchlab.errors import UserError, counted
 from sketchlab.planning.proposals import task_for
 from sketchlab.planning.setup import Setup
 from sketchlab.progress import say
@@ -98,14 +98,19 @@ class Campaign:
         for run in list(self._agenda.running.values()):
             self._stop(run, "the job was interrupted")
 
-    def progress(self) -> tuple[float, str]:
-        """The share of the work that is done, and a few words on it."""
-        running = [run for run in self._agenda.running.values() if not run.settled]
-        under_way = sum(share_done(run, self._ticks[run.id].epoch if run.id in self._ticks else 0) for run in running)
-        return min(1, (self._settled + under_way) / self._expected), f"{self._settled} of {self._expected} runs"
+    def progress(self) -> tuple[float, str, str]:
+        """The share of the present leg that is done, a few words on it, and the leg's name."""
+        under_way = sum(
+            share_done(run, self._ticks[run.id].epoch if run.id in self._ticks else 0)
+            for run in self._agenda.running.values()
+            if not run.settled and (run.proposal.base, run.proposal.phase) in self._followed
+        )
+        done = min(1, (self._settled + under_way) / self._expected)
+        return done, f"{self._settled} of {counted(self._expected, 'run')}", self._leg
 
     def _count(self) -> None:
-        stages = standing(self._record.state)
+        self._leg, stages = present_leg(self._record.state)
+        self._followed = {(stage.base, stage.phase) for stage, _, _ in stages}
         self._settled = sum(run.settled for _, runs, _ in stages for run in runs)
         self._expected = max(1, sum(count for _, _, count in stages))
 

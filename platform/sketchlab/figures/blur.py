@@ -16,7 +16,7 @@ DISTURBANCE = 2 / 250  # of the height: two pixels in the papers' crop
 
 def blur(subject: Subject) -> Figure:
     if subject.direction != "photo-to-sketch" or (face := subject.faces[0]).reference is None:
-        raise DoesNotApply("it needs a photo-to-sketch model and a test face's own sketch")
+        raise DoesNotApply("it needs a photo-to-sketch model and a face's own sketch")
     sketch, row = face.reference, subject.rows[0]
     step = max(1, round(len(sketch) * DISTURBANCE))
     pictures = [

@@ -30,12 +30,14 @@ def make_figures(record: Record, kind: str | None, base: str | None, choices: Ch
     """Yields each file's location once it is written. No kind, or no base, means all."""
     if kind is not None and kind not in KINDS:
         raise UserError(f"There is no figure {kind!r}. {suggest(kind, KINDS)}")
+    if choices.photos and choices.validation:
+        raise UserError("--photos and --validation both say which faces to show. Give one of them.")
     reason, made = "", False
     for subject in _subjects(record, base, choices):
         for name in [kind] if kind else KINDS:
             parts = [name, *[subject.base] * (len(record.state.study.bases) > 1)]
-            if choices.photos and name != "losses":
-                parts.append("own")
+            if subject.origin != "test" and name != "losses":
+                parts.append(subject.origin)
             try:
                 with styled():
                     paths = save(KINDS[name](subject), record.folder / FOLDER, "-".join(parts))

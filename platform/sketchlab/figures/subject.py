@@ -4,12 +4,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from typing import Literal
 
 from sketchlab.analysis.search import best_run
 from sketchlab.config.generators import outline
 from sketchlab.config.resolve import resolve
 from sketchlab.config.settings import Keys
 from sketchlab.data.dataset import Dataset, prepare
+from sketchlab.data.splits import split
 from sketchlab.drawing import choose_layout, find_photos
 from sketchlab.errors import UserError, raise_problems, some
 from sketchlab.images import Pixels
@@ -34,6 +36,7 @@ class Choices:
     rows: Sequence[str] = ()
     faces: Sequence[str] = ()
     count: int = 4
+    validation: bool = False
     photos: str | Path | None = None
     masks: str | Path | None = None
     mask_layout: str | None = None
@@ -97,9 +100,17 @@ class Subject:
         """Never kept: the rows of a table can be gigabytes together."""
         return Artist.load(self.record.run_folder(row.chosen.id), self.choices.device)
 
+    @property
+    def origin(self) -> Literal["own", "val", "test"]:
+        """Whose faces are shown. A test set that no run here has been scored on stays closed, if it can."""
+        if self.choices.photos:
+            return "own"
+        untested = not any(row.chosen.test for row in self.rows)
+        return "val" if self.choices.validation or (untested and self.rows[0].settings["data.val"]) else "test"
+
     @cached_property
     def faces(self) -> list[Face]:
-        return self._own_faces(Path(self.choices.photos).expanduser()) if self.choices.photos else self._test_faces()
+        return self._own_faces(Path(self.choices.photos).expanduser()) if self.choices.photos else self._held_out()
 
     def _own_faces(self, source: Path) -> list[Face]:
         masked = any(outline(resolve(row.settings)).reads_masks for row in self.rows)
@@ -109,9 +120,9 @@ class Subject:
         picked = [photos[index] for index in self._pick([photo.path.stem for photo in photos])]
         return [Face(photo.path.stem, *photo.read(layout), None) for photo in picked]
 
-    def _test_faces(self) -> list[Face]:
+    def _held_out(self) -> list[Face]:
         dataset = self._dataset()
-        rows = dataset.rows("test")
+        rows = self._validation_rows(dataset) if self.origin == "val" else self._test_rows(dataset)
         pair = dataset.photo, dataset.sketch
         source, target = pair if self.direction == "photo-to-sketch" else pair[::-1]
         return [
@@ -135,10 +146,25 @@ class Subject:
             raise UserError(f"The study's data is not at {root}. Say where it is now with --data.")
         masked = self.base in declared.test_masks
         settings = self.rows[0].settings
-        dataset = prepare(root, settings["data.mask_layout"], masks=masked, sets=settings.get("data.sets", ()))
-        if dataset.digest(dataset.rows("test"), masks=False) != declared.test_sets[self.base]:
-            raise UserError(
-                f"The test pairs of {where} are not those that the study was scored on. "
-                "Name its data with --data, or show other faces with --photos."
-            )
-        return dataset
+        return prepare(root, settings["data.mask_layout"], masks=masked, sets=settings.get("data.sets", ()))
+
+    def _validation_rows(self, dataset: Dataset) -> Sequence[int]:
+        run = self.rows[0].chosen
+        if not run.validations:
+            raise UserError("These runs had no validation pairs, since data.val is 0. Leave out --validation.")
+        rows = split(dataset, run.proposal.settings["data.val"]).val
+        scored_on = run.validations[max(run.validations)].evaluation.references
+        if dataset.digest(rows, masks=outline(resolve(run.proposal.settings)).reads_masks) != scored_on:
+            raise self._other_pairs("validation")
+        return rows
+
+    def _test_rows(self, dataset: Dataset) -> Sequence[int]:
+        if dataset.digest(dataset.rows("test"), masks=False) != self.record.state.declared.test_sets[self.base]:
+            raise self._other_pairs("test")
+        return dataset.rows("test")
+
+    def _other_pairs(self, which: str) -> UserError:
+        return UserError(
+            f"The {which} pairs of {self.choices.data or self.record.state.declared.data} are not those that the study "
+            "was scored on. Name its data with --data, or show other faces with --photos."
+        )
