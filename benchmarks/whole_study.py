@@ -27,8 +27,7 @@ STUDY = {
 
 
 def run_ours(folder, study, faces):
-    (folder / "study.json").write_text(json.dumps(study))
-    (path := folder / "study.yaml").write_text(json.dumps(study))
+    (path := folder / "study.json").write_text(json.dumps(study))  # JSON is YAML too
     ran = run(*SKETCHLAB, "run", path, "--data", faces, "--out", folder / "ours")
     return ran, Record(Folder.at(folder / "ours/study")).state
 
