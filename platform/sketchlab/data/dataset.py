@@ -36,7 +36,7 @@ def prepare(
     find_layout(mask_layout)
     if root is None:
         if sets:
-            raise UserError("data.sets is given, but the built-in faces are one set. Give --data, or drop data.sets.")
+            raise UserError("data.sets is given, but the built-in faces are one set. Give --data, or data.sets=[].")
         return _prepare_cartoons(masks)
     listing = discover(on_disk(root), masks, sets)
     shown = label(root)

@@ -85,7 +85,7 @@ def _chosen(sets: Sets, wanted: Sequence[str]) -> Sets:
     known = {folded(name) for name in sets if name}
     for name in wanted:
         if folded(name) not in known:
-            way_out = suggest(name, known) if known else "It is one set without a name, so drop data.sets."
+            way_out = suggest(name, known) if known else "It is one set without a name, so give data.sets=[]."
             raise UserError(f"The data has no set {name!r}. {way_out}")
     keys = set(map(folded, wanted))
     return {name: each for name, each in sets.items() if not keys or folded(name) in keys or not (name or each.pairs)}
