@@ -1,13 +1,13 @@
 # A good PANet for CUHK on two CPU cores: a search at half size, then one run at full size and the paper's width.
 #   sketchlab run cuhk-cpu --data cufs
-# Each departure from the preset was chosen on the validation pairs; docs/results.md has the evidence.
+# It departs from the preset as short runs on the validation pairs suggested; see docs/results.md.
 name: cuhk-cpu
 base:
   model:
     name: panet
     preset: released
-    blur: true  # the perceptual loss rewards a checkerboard
-    # A bias for each cell, and weights of one sign, let CAPM's cells differ in tone.
+    blur: true  # or the perceptual loss draws a checkerboard
+    # Both as in the paper. The best short run had them; they were not tried alone.
     capm_bias: false
     capm_signed: true
     dropout: 0
