@@ -82,11 +82,9 @@ def test_a_study_is_planned_and_scaled_down_from_the_command_line(name, cli):
         for changes in base.rows.values():
             row = resolve(base.settings | changes)
             assert (row.model.width, row.data.size, row.train.epochs) == (4, (32, 32), 1)
-        if not base.ablation:
-            continue
         for published in base.ablation.published.values():
             assert published.keys() <= {*base.rows, "FCN"}  # a misspelt row would pass for a quoted method
-        if base.search:
+        if base.search and base.ablation.variants:
             assert resolve(base.settings | base.rows["untuned"]) == resolve(base.settings)
 
 
