@@ -1,5 +1,6 @@
 """Real Ray nodes, a real S3 server and real jobs, all on this machine's loopback, and all ended by process id."""
 
+import itertools
 import json
 import os
 import secrets
@@ -48,10 +49,18 @@ signal.pause()
 """
 
 
+# Below the ports that the kernel hands out, which any socket may take before a server has bound its own.
+# Each of pytest's workers has a thousand.
+_first_port = 20_000 + 1000 * (int(os.environ.get("PYTEST_XDIST_WORKER", "gw0").removeprefix("gw")) % 12)
+_ports = itertools.cycle(range(_first_port, _first_port + 1000))
+
+
 def free_port():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
+    for port in itertools.islice(_ports, 1000):
+        with socket.socket() as probe, suppress(OSError):
+            probe.bind(("127.0.0.1", port))
+            return port
+    raise OSError(f"no port is free among the thousand from {_first_port}")
 
 
 def wait_for(condition, seconds=120, what=lambda: ""):
