@@ -7,6 +7,7 @@ from typing import Self, TypeVar
 
 import rich.progress
 from rich.console import Console
+from rich.table import Column
 
 T = TypeVar("T")
 
@@ -33,7 +34,7 @@ class Progress:
         self._started = self._leg_started = self._logged = time.monotonic()
         self._bar = rich.progress.Progress(
             rich.progress.BarColumn(20),
-            rich.progress.TextColumn("{task.description}", markup=False),
+            rich.progress.TextColumn("{task.description}", markup=False, table_column=Column(no_wrap=False)),
             console=console,
             transient=True,
             redirect_stdout=False,
@@ -55,10 +56,10 @@ class Progress:
         now = time.monotonic()
         if leg != self._leg:
             self._leg, self._leg_started, self._done_before = leg, now, done
-        parts = [f"{done:.0%}" + f" of {leg}" * bool(leg), detail, f"{duration(now - self._started)} spent"]
+        parts = [f"{done:.0%} of {leg}" if leg else f"{done:.0%}", detail, f"{duration(now - self._started)} spent"]
         if done > self._done_before:
             left = duration((now - self._leg_started) * (1 - done) / (done - self._done_before))
-            parts.append(f"about {left} left" + " in it" * bool(leg))
+            parts.append(f"about {left} left in it" if leg else f"about {left} left")
         line = f"{self._title}: {', '.join(filter(None, parts))}"
         self._bar.update(self._task, completed=done, description=line)
         if not console.is_terminal and now - self._logged >= LOG_INTERVAL_SECONDS:

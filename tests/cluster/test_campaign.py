@@ -8,16 +8,16 @@ import pytest
 import torch
 
 from sketchlab.analysis.ablation import tables
-from sketchlab.analysis.completion import is_finished, seconds_left
+from sketchlab.analysis.completion import is_finished
+from sketchlab.analysis.pace import present_leg, seconds_left
 from sketchlab.analysis.search import best_run, confirmations, ranked_trials
 from sketchlab.analysis.verdicts import Verdict
-from sketchlab.analysis.workload import present_leg
 from sketchlab.cluster.campaign import Campaign
 from sketchlab.data.dataset import prepare
 from sketchlab.errors import UserError
 from sketchlab.images import encode_png
 from sketchlab.planning.setup import set_up
-from sketchlab.planning.stale import Review, declare
+from sketchlab.planning.stale import Review, declare, refuse_stale_work
 from sketchlab.record.events import Ended
 from sketchlab.record.journal import writing
 from sketchlab.storage import Folder
@@ -176,17 +176,29 @@ def test_screened_trials_are_promoted_also_across_a_crash(tmp_path):
     assert outcomes(record) == outcomes(calm)
 
 
+def test_progress_follows_a_run_by_epoch_and_gives_its_best_validation(tmp_path):
+    setup = set_up(load_study({"name": "s", "base": LEARNS | {"train.epochs": 4, "eval.every": 2}}), None)
+    with writing(Folder.at(tmp_path)) as record:
+        declare(setup, record, refuse_stale_work(setup, record, False))
+        campaign = Campaign(setup, record)
+        shown = []
+        for message in islice(execute(campaign.next_task(), Team(torch.device("cpu"))), 3):
+            campaign.observe(message)
+            shown.append(campaign.progress())
+    [run] = record.state.active()
+    scored = f"0 of 1 run, validation gain {run.validations[2].scores['gain']:.4f}"
+    assert shown == [(0.25, "0 of 1 run", ""), (0.5, scored, ""), (0.75, scored, "")]
+
+
 def test_a_search_at_a_smaller_scale_only_chooses_settings(tmp_path):
     small = {"model.width": 2, "data.size": "16x16", "eval.size": "16x16", "train.epochs": 1}
     study = {"name": "s", "base": LEARNS, "search": SEARCH | {"scale": small}}
     begun = run_without_ray(study, tmp_path, messages=6).state
     assert ranked_trials(begun, "base", "base")
     assert (best_run(begun, "base"), seconds_left(begun)) == (None, None)
-    leg, stages = present_leg(begun)
-    assert (leg, [stage.phase for stage, _, _ in stages]) == ("the search", ["search", "confirm"])
+    assert (present_leg(begun).name, present_leg(begun).expected) == ("the search", 4 + 2)
     state = run_without_ray(study, tmp_path).state
-    leg, stages = present_leg(state)
-    assert (leg, [stage.phase for stage, _, _ in stages]) == ("", ["ablation"])
+    assert (present_leg(state).name, present_leg(state).expected, present_leg(state).done) == ("", 1, 1)
     *trials, final = state.active()
     assert len(trials) == 6
     assert all(small.items() <= run.proposal.settings.items() and run.test is None for run in trials)

@@ -2,9 +2,13 @@ import pytest
 
 import sketchlab
 from pairs import write_pairs
+from sketchlab.data.dataset import prepare
+from sketchlab.data.splits import split
 from sketchlab.figures.subject import Choices, Subject
 from sketchlab.record.run_files import GENERATOR
 from sketchlab.report.find import find_record
+from sketchlab.training.evaluation import Evaluator
+from sketchlab.training.team import Team
 from studies import TINY, run_without_ray
 
 
@@ -49,3 +53,23 @@ def test_a_run_shows_validation_faces_until_its_test_set_is_opened(cli, tmp_path
     assert "validation pairs of" in cli(*figure, "--validation", "--data", other).err
     sketchlab.train(TINY | {"data.val": 0}, data, tmp_path)
     assert "data.val is 0" in cli(*figure, "--validation").err
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("ema", [0, 0.5])
+def test_a_run_under_way_is_drawn_from_its_checkpoint_as_a_validation_saw_it(cli, tmp_path, ema):
+    data = write_pairs(tmp_path / "faces")
+    train = {"train.epochs": 5, "train.checkpoint_seconds": 0, "train.ema": ema, "train.lr": 0.01, "eval.every": 1}
+    record = run_without_ray({"name": "long", "base": TINY | train}, tmp_path, data=data, messages=3)
+    subject = Subject(record, "base", Choices(validation=True))
+    [row] = subject.rows
+    assert row.title.endswith(", at epoch 2 of 5")
+    artist, dataset = subject.artist(row), prepare(data)
+    rows = split(dataset, artist.settings.data.val).val
+    scored, _ = Evaluator(dataset, "val", rows, artist.settings, Team(artist.device)).evaluate(artist)
+    assert scored.scores == pytest.approx(row.chosen.validations[2].scores)
+    assert scored.scores != pytest.approx(row.chosen.validations[3].scores)
+
+    figure = ("figure", "long", "grid", "--out", tmp_path)
+    assert cli(*figure, "--validation").out.split()[-1].endswith("grid-val.png")
+    assert "With --validation, a run under way" in cli(*figure).err

@@ -23,6 +23,7 @@ def scores_at(gain):
 
 class Script:
     sets = None  # by pooled set: how far its gain lies above the whole's
+    epoch_seconds = 90
 
     def __init__(self, out, name="toy", objective="gain", network="timm/tiny", budget=None, **parts):
         self.record, self.network = Record(Folder.at(out) / name), network
@@ -45,15 +46,15 @@ class Script:
         )
 
     def run(self, phase, number, gain=None, variant="base", status="finished", searched=None, test=None, message=""):
-        """A run of two epochs, 90 s each, that scores `gain` in the first and less in the second."""
+        """A run of two epochs that scores `gain` in the first and less in the second."""
         name = f"run-{len(self.record.state.runs) + 1}"
         settings = {"train.seed": number, "train.epochs": 2, "train.precision": "float32"}
         settings |= {"data.direction": "photo-to-sketch", "model.regions": [3, 4]} | (searched or {})
         place = {"base": "base", "phase": phase, "variant": variant, "number": number, "seed_offset": number}
         self.record.append(Proposed(run=name, **place, searched=searched or {}, settings=settings, identity={}))
         if gain is not None:
-            self._report(name, 1, "val", gain, 90)
-            self._report(name, 2, "val", gain - 0.05, 90)
+            self._report(name, 1, "val", gain, self.epoch_seconds)
+            self._report(name, 2, "val", gain - 0.05, self.epoch_seconds)
         if status == "finished":
             for file in (GENERATOR, SETTINGS):
                 self.record.run_folder(name).write(file, name.encode())

@@ -1,7 +1,7 @@
-"""Whether a study has reached its end, and how long the rest will take."""
+"""Whether a study has reached its end."""
 
 from sketchlab.analysis.search import full_size_winner
-from sketchlab.analysis.workload import share_done, standing
+from sketchlab.analysis.workload import standing
 from sketchlab.record.state import Run, State
 
 
@@ -37,29 +37,3 @@ def is_finished(state: State) -> bool:
     to_test = [*winners, *(run for run in state.active() if run.proposal.phase == "ablation")]
     untested = any(run.status == "finished" and run.test is None for run in to_test)
     return done == expected and all(search in state.winners for search in searches) and not untested
-
-
-def seconds_left(state: State) -> float | None:
-    """For the runs that are sure to come, at the pace so far and with none pruned. None while a pace is unknown."""
-    if single := latest_single_run(state):
-        pace = _seconds_per_run([single])
-        return None if pace is None else pace * (1 - share_done(single))
-    work = 0.0
-    for stage, runs, expected in standing(state):
-        of_base = [run for run in state.active() if run.proposal.base == stage.base]
-        base = state.study.bases[stage.base]
-        if base.search_scale:  # a small trial says nothing of a full run's pace
-            in_full = stage.phase == "ablation"
-            pace = _seconds_per_run([run for run in of_base if (run.proposal.phase == "ablation") == in_full])
-        else:
-            pace = _seconds_per_run(of_base) or _seconds_per_run(state.active())
-        if pace is None:
-            return None
-        work += pace * (expected - sum(map(share_done, runs)))
-    done, expected = runs_done(state)
-    return work / max(1, min(state.declared.allocation.concurrency, expected - done))
-
-
-def _seconds_per_run(runs: list[Run]) -> float | None:
-    trained = sum(run.epoch / int(run.proposal.settings["train.epochs"]) for run in runs)
-    return sum(run.seconds for run in runs) / trained if trained else None

@@ -17,6 +17,7 @@ class Stage:
     phase: Phase
     count: int  # of runs that it is sure to take
     most: int  # if its verdict stays open to the last seed
+    small: bool = False  # whether it trains at `search.scale`
 
 
 Standing = list[tuple[Stage, list[Run], int]]
@@ -28,9 +29,10 @@ def stages(name: str, base: Base) -> list[Stage]:
         if search := base.search_of(row):
             top = min(search.confirm.top, search.trials)
             repeats = top * search.confirm.seeds * (top > 1)
+            small = bool(base.search_scale)
             found += [
-                Stage(name, row, "search", search.trials, search.trials),
-                Stage(name, row, "confirm", repeats, repeats),
+                Stage(name, row, "search", search.trials, search.trials, small),
+                Stage(name, row, "confirm", repeats, repeats, small),
             ]
         most = base.seeds.max if len(base.rows) > 1 else base.seeds.min
         found.append(Stage(name, row, "ablation", base.seeds.min, most))
@@ -50,21 +52,6 @@ def standing(state: State) -> Standing:
                 expected = 0 if (name, stage.row) in state.winners else stage.count
             found.append((stage, runs, max(expected, len(runs))))
     return found
-
-
-def present_leg(state: State) -> tuple[str, Standing]:
-    """The stages whose progress is shown, with a name if they are not all that is left.
-
-    Small trials say nothing of a full run's pace, so a search with a scale is followed apart from the rest.
-    """
-    small: Standing = []
-    full: Standing = []
-    for stage, runs, expected in standing(state):
-        is_small = stage.phase != "ablation" and state.study.bases[stage.base].search_scale
-        (small if is_small else full).append((stage, runs, expected))
-    if any(sum(run.settled for run in runs) < expected for _, runs, expected in small):
-        return "the search", small
-    return "", full
 
 
 def share_done(run: Run, epoch: int = 0) -> float:

@@ -22,7 +22,9 @@ def figure(
     row: Annotated[list[str] | None, typer.Option(metavar="NAME", help="A row to show. Repeat it for more.")] = None,
     face: Annotated[list[str] | None, typer.Option(metavar="NAME", help="A face to show. Repeat it for more.")] = None,
     count: Annotated[int, typer.Option(min=1, max=24, metavar="N", help="How many faces, if none is named.")] = 4,
-    validation: Annotated[bool, typer.Option("--validation", help="Validation faces, in place of test faces.")] = False,
+    validation: Annotated[
+        bool, typer.Option("--validation", help="Validation faces, in place of test faces. Shows runs under way too.")
+    ] = False,
     photos: Annotated[str | None, typer.Option(metavar="DIR", help="Your own images, in place of test faces.")] = None,
     masks: Masks = None,
     mask_layout: MaskLayout = None,

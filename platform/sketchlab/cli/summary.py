@@ -3,6 +3,7 @@
 import math
 import shlex
 
+from sketchlab.analysis.ablation import tables
 from sketchlab.analysis.completion import latest_single_run
 from sketchlab.analysis.search import best_run, ranked_trials
 from sketchlab.cli.output import print_table
@@ -10,7 +11,7 @@ from sketchlab.errors import some
 from sketchlab.metrics import in_order
 from sketchlab.record.state import Run, State
 from sketchlab.report import findings, words
-from sketchlab.report.cells import sheets
+from sketchlab.report.cells import sheet_of
 from sketchlab.report.frames import kept_validation
 from sketchlab.report.results import Results
 from sketchlab.report.terminal import print_sheet
@@ -28,8 +29,9 @@ def print_summary(results: Results) -> None:
 
 def _print_study(results: Results) -> None:
     state = results.record.state
-    for sheet in sheets(state):
-        print_sheet(sheet)
+    judged = tables(state)
+    for table in judged:
+        print_sheet(sheet_of(table, state))
     for name, base in state.study.bases.items():
         for row in base.rows:
             if base.search_of(row):
@@ -37,7 +39,7 @@ def _print_study(results: Results) -> None:
     print(f"Runs: {findings.endings(state.active()) or 'none yet'}.")
     for why, titles in findings.troubles(state, "failed").items():
         print(f"{some(titles, 3)} {why}")
-    for caution in findings.cautions(state):
+    for caution in findings.cautions(state, judged):
         print(caution)
     if results.halted:
         print(f"The study halted: {results.halted}.")

@@ -3,8 +3,9 @@
 from collections.abc import Callable
 
 from sketchlab.analysis.early_stopping import should_prune
+from sketchlab.analysis.pace import present_leg
 from sketchlab.analysis.retention import dispensable
-from sketchlab.analysis.workload import present_leg, share_done
+from sketchlab.analysis.workload import share_done
 from sketchlab.cluster.agenda import Agenda
 from sketchlab.cluster.failures import Streak, Strikes, with_advice
 from sketchlab.errors import UserError, counted
@@ -14,7 +15,7 @@ from sketchlab.progress import say
 from sketchlab.record.events import Ended, Reported, Retired
 from sketchlab.record.journal import Record
 from sketchlab.record.run_files import GENERATOR, SETTINGS
-from sketchlab.record.state import Run
+from sketchlab.record.state import Run, merit
 from sketchlab.storage import DISK_FULL, Folder
 from sketchlab.training.task import Message, Task, Tick
 
@@ -33,7 +34,7 @@ class Campaign:
         self._streak = Streak(record.state)
         self._holders: dict[tuple[str, str], dict[str, Run]] = {}  # by row: runs that may still have a generator
         self._waiting = False
-        self._count()
+        self._leg = present_leg(record.state)
         self.halted: str | None = None  # why nothing more is launched
 
     @property
@@ -47,7 +48,7 @@ class Campaign:
         if self._waiting or self.halted or self._streak.is_ominous:  # those still running may yet end the streak
             return None
         need = self._agenda.take()
-        self._count()
+        self._leg = present_leg(self._record.state)
         if need is None:
             self._waiting = True
             if self.idle and (left := [run.id for run in self._record.state.active() if not run.settled]):
@@ -100,19 +101,16 @@ class Campaign:
 
     def progress(self) -> tuple[float, str, str]:
         """The share of the present leg that is done, a few words on it, and the leg's name."""
+        leg, objective = self._leg, self._setup.study.objective
+        running = [run for run in self._agenda.running.values() if not run.settled]
         under_way = sum(
-            share_done(run, self._ticks[run.id].epoch if run.id in self._ticks else 0)
-            for run in self._agenda.running.values()
-            if not run.settled and (run.proposal.base, run.proposal.phase) in self._followed
+            leg.shares.get(run.id, 0) * share_done(run, self._ticks[run.id].epoch if run.id in self._ticks else 0)
+            for run in running
         )
-        done = min(1, (self._settled + under_way) / self._expected)
-        return done, f"{self._settled} of {counted(self._expected, 'run')}", self._leg
-
-    def _count(self) -> None:
-        self._leg, stages = present_leg(self._record.state)
-        self._followed = {(stage.base, stage.phase) for stage, _, _ in stages}
-        self._settled = sum(run.settled for _, runs, _ in stages for run in runs)
-        self._expected = max(1, sum(count for _, _, count in stages))
+        detail = f"{leg.settled} of {counted(leg.expected, 'run')}"
+        if scores := [run.score(objective) for run in running if run.best(objective)]:
+            detail += f", validation {objective} {max(scores, key=lambda score: merit(score, objective)):.4f}"
+        return min(1, leg.done + under_way), detail, leg.name
 
     def _is_weak(self, run: Run, epoch: int) -> bool:
         of, state = run.proposal, self._record.state

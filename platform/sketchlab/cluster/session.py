@@ -3,11 +3,13 @@
 import logging
 import os
 import secrets
+import socket
 import sys
 import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, redirect_stderr, redirect_stdout
 from pathlib import Path
+from urllib.parse import urlsplit
 
 import ray
 from ray._private import ray_constants, services
@@ -21,6 +23,7 @@ from sketchlab.progress import console
 from sketchlab.storage import Folder
 
 LOG = "ray.log"
+ANSWER_SECONDS = 10
 
 PRIVATE = {
     "RAY_USAGE_STATS_ENABLED": "0",
@@ -54,16 +57,29 @@ def _running_cluster() -> str | None:
         return None if address == "local" else address
     # `ray start` leaves its address in a file, which outlives a head that was killed.
     address = services.find_bootstrap_address(None)
-    return address if address and services.find_gcs_addresses() else None
+    return address if address and services.find_gcs_addresses() and _answers(address) else None
 
 
 def _join(address: str, code: list[str]) -> None:
     try:
+        if address.startswith(("http://", "https://")):
+            raise ValueError("that is its dashboard, which takes jobs. Send the study there with `ray job submit`.")
+        if "://" not in address and not _answers(address):  # Ray itself would keep trying for many minutes
+            raise ConnectionError("nothing answers there. Check that its head is up.")
         ray.init(address, runtime_env={"py_modules": code})
     except (ConnectionError, ValueError, ray.exceptions.AuthenticationError) as error:
         raise UserError(
             f"The Ray cluster at {address} cannot be joined: {error}\nSet RAY_ADDRESS=local to use this machine alone."
         ) from None
+
+
+def _answers(address: str) -> bool:
+    head = urlsplit(f"//{services.canonicalize_bootstrap_address(address)}")
+    try:
+        with socket.create_connection((head.hostname, head.port or 0), ANSWER_SECONDS):
+            return True
+    except OSError:
+        return False
 
 
 def _start(private: ExitStack, code: list[str]) -> None:

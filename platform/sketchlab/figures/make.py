@@ -61,7 +61,10 @@ def _subjects(record: Record, base: str | None, choices: Choices) -> list[Subjec
         if row not in known:
             raise UserError(f"The study has no row {row!r}. Choose from: {'; '.join(known)}.")
     if not any(subject.rows for subject in subjects):
-        raise UserError(f"{record.folder} has no finished run to show. Run the study again to go on with it.")
+        raise UserError(
+            f"{record.folder} has no finished run to show. If the study has stopped, run it again to go on. "
+            "With --validation, a run under way is shown once it has a validation and a checkpoint."
+        )
     for subject, row in declared:
         if row in (choices.rows or known) and all(row != shown.name for shown in subject.rows):
             say(f"Left out {subject.base} / {row}, which has no finished run of its own.")

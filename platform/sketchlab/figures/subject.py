@@ -6,6 +6,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Literal
 
+from sketchlab.analysis.completion import latest_single_run
 from sketchlab.analysis.search import best_run
 from sketchlab.config.generators import outline
 from sketchlab.config.resolve import resolve
@@ -17,9 +18,11 @@ from sketchlab.errors import UserError, raise_problems, some
 from sketchlab.images import Pixels
 from sketchlab.record.events import BUILT_IN
 from sketchlab.record.journal import Record
+from sketchlab.record.run_files import checkpoints, epoch_of
 from sketchlab.record.state import Run, merit
 from sketchlab.study.spec import BASE
 from sketchlab.training.artist import Artist
+from sketchlab.training.evaluation import digest_of_pairs
 
 MODEL_TITLES = {"panet": "PANet", "cagan": "CA-GAN", "scagan": "SCA-GAN", "cgan": "cGAN"}
 
@@ -58,6 +61,7 @@ class Row:
     name: str
     runs: list[Run]  # those that finished, in seed order
     chosen: Run
+    checkpoint: str | None = None  # to draw from, if its only run has not ended
 
     @property
     def settings(self) -> Keys:
@@ -66,7 +70,10 @@ class Row:
     @property
     def title(self) -> str:
         model = self.settings["model.name"]
-        return f"base ({MODEL_TITLES.get(model, model)})" if self.name == BASE else self.name
+        title = f"base ({MODEL_TITLES.get(model, model)})" if self.name == BASE else self.name
+        if self.checkpoint:
+            title += f", at epoch {epoch_of(self.checkpoint)} of {self.settings['train.epochs']}"
+        return title
 
 
 @dataclass(frozen=True)
@@ -77,16 +84,29 @@ class Subject:
 
     @cached_property
     def rows(self) -> list[Row]:
-        """Those with a finished run. Test scores never choose the run, and with no validation it is the first seed."""
-        state, rows = self.record.state, []
-        objective, declared = state.study.objective, state.study.bases[self.base].rows
-        for name in filter(declared.__contains__, dict.fromkeys(self.choices.rows or declared)):
-            runs = [run for run in state.runs_of(self.base, name, "ablation") if run.status == "finished"]
-            if not runs and name == BASE and (best := best_run(state, self.base)):
-                runs = [best]
-            if runs:
-                rows.append(Row(name, runs, max(runs, key=lambda run: merit(run.score(objective), objective))))
-        return rows
+        """Those with a run to show."""
+        declared = self.record.state.study.bases[self.base].rows
+        names = filter(declared.__contains__, dict.fromkeys(self.choices.rows or declared))
+        return [row for name in names if (row := self._row(name))]
+
+    def _row(self, name: str) -> Row | None:
+        """Test scores never choose the run, and with no validation it is the first seed."""
+        state, objective = self.record.state, self.record.state.study.objective
+        single = latest_single_run(state)
+        seeds = [single] if single else state.runs_of(self.base, name, "ablation")
+        runs = [run for run in seeds if run.status == "finished"]
+        if not runs and self.choices.validation and (row := self._under_way(name, seeds)):
+            return row
+        if not runs and name == BASE and (best := best_run(state, self.base)):
+            runs = [best]
+        return Row(name, runs, max(runs, key=lambda run: merit(run.score(objective), objective))) if runs else None
+
+    def _under_way(self, name: str, runs: list[Run]) -> Row | None:
+        """The run that is furthest on, of those with a validation and a checkpoint."""
+        for run in sorted(runs, key=lambda run: -run.epoch):
+            if not run.settled and run.validations and (saved := checkpoints(self.record.run_folder(run.id))):
+                return Row(name, [run], run, saved[0])
+        return None
 
     @property
     def direction(self) -> str:
@@ -98,7 +118,10 @@ class Subject:
 
     def artist(self, row: Row) -> Artist:
         """Never kept: the rows of a table can be gigabytes together."""
-        return Artist.load(self.record.run_folder(row.chosen.id), self.choices.device)
+        folder, device = self.record.run_folder(row.chosen.id), self.choices.device
+        if row.checkpoint:
+            return Artist.under_way(folder, row.settings, row.checkpoint, device)
+        return Artist.load(folder, device)
 
     @property
     def origin(self) -> Literal["own", "val", "test"]:
@@ -154,7 +177,7 @@ class Subject:
             raise UserError("These runs had no validation pairs, since data.val is 0. Leave out --validation.")
         rows = split(dataset, run.proposal.settings["data.val"]).val
         scored_on = run.validations[max(run.validations)].evaluation.references
-        if dataset.digest(rows, masks=outline(resolve(run.proposal.settings)).reads_masks) != scored_on:
+        if digest_of_pairs(dataset, rows, resolve(run.proposal.settings)) != scored_on:
             raise self._other_pairs("validation")
         return rows
 

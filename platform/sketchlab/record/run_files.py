@@ -10,6 +10,10 @@ def checkpoint_name(epoch: int) -> str:
     return f"checkpoint-{epoch:07d}.safetensors"
 
 
+def epoch_of(checkpoint: str) -> int:
+    return int(checkpoint.removeprefix("checkpoint-").removesuffix(".safetensors"))
+
+
 def checkpoints(folder: Folder) -> list[str]:
     """The latest first."""
     return [name for name in reversed(folder.names()) if name.startswith("checkpoint-")]

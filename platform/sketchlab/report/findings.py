@@ -2,8 +2,9 @@
 
 import math
 from collections import Counter
+from collections.abc import Iterable
 
-from sketchlab.analysis.ablation import Row, Table, tables
+from sketchlab.analysis.ablation import Row, Table
 from sketchlab.analysis.completion import barren_searches, is_finished, runs_done
 from sketchlab.analysis.search import confirmations, edges
 from sketchlab.analysis.verdicts import MIN_PAIRS, LostRuns, Verdict
@@ -33,7 +34,7 @@ def troubles(state: State, *statuses: str) -> dict[str, list[str]]:
     return found
 
 
-def cautions(state: State) -> list[str]:
+def cautions(state: State, tables: Iterable[Table]) -> list[str]:
     """What to know before trusting any number."""
     found = [
         f"The search of {words.subject(state, base, row)} has no usable trial "
@@ -43,7 +44,7 @@ def cautions(state: State) -> list[str]:
     found += [
         f"FID contradicts the verdict on {words.subject(state, table.base, row.name)}. "
         "Look at the drawings: Scoot, and so gain, can reward a checkerboard or noise."
-        for table in tables(state)
+        for table in tables
         for row in table.rows
         if table.objective in ("gain", "scoot") and _fid_disagrees(row)
     ]

@@ -29,7 +29,7 @@ def render(record: Record) -> tuple[str, dict[str, bytes]]:
             objective=words.name_of(state.study.objective),
             runs=counted(len(state.active()), "run"),
             updated=datetime.fromtimestamp(state.updated, UTC).strftime("%Y-%m-%d %H:%M UTC"),
-            cautions=findings.cautions(state),
+            cautions=findings.cautions(state, by_base.values()),
             fid_notes=words.fid_note(scored.evaluation.fid_network for scored in evaluations_of(*state.active())),
             chapters=chapters,
             stages=[

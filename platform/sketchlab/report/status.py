@@ -4,7 +4,8 @@ import math
 from collections import Counter
 from dataclasses import dataclass
 
-from sketchlab.analysis.completion import is_finished, latest_single_run, runs_done, seconds_left
+from sketchlab.analysis.completion import is_finished, latest_single_run, runs_done
+from sketchlab.analysis.pace import seconds_left
 from sketchlab.analysis.workload import standing
 from sketchlab.config.settings import Keys
 from sketchlab.record.state import Run, State, merit
