@@ -4,8 +4,9 @@ import sketchlab
 from pairs import write_pairs
 from sketchlab.data.dataset import prepare
 from sketchlab.data.splits import split
+from sketchlab.errors import UserError
 from sketchlab.figures.subject import Choices, Subject
-from sketchlab.record.run_files import GENERATOR
+from sketchlab.record.run_files import GENERATOR, remove_checkpoints
 from sketchlab.report.find import find_record
 from sketchlab.training.evaluation import Evaluator
 from sketchlab.training.team import Team
@@ -73,3 +74,7 @@ def test_a_run_under_way_is_drawn_from_its_checkpoint_as_a_validation_saw_it(cli
     figure = ("figure", "long", "grid", "--out", tmp_path)
     assert cli(*figure, "--validation").out.split()[-1].endswith("grid-val.png")
     assert "With --validation, a run under way" in cli(*figure).err
+
+    remove_checkpoints(record.run_folder(row.chosen.id))
+    with pytest.raises(UserError, match="Try again"):
+        subject.artist(row)

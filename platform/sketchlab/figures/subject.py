@@ -119,9 +119,14 @@ class Subject:
     def artist(self, row: Row) -> Artist:
         """Never kept: the rows of a table can be gigabytes together."""
         folder, device = self.record.run_folder(row.chosen.id), self.choices.device
-        if row.checkpoint:
+        if row.checkpoint is None:
+            return Artist.load(folder, device)
+        try:
             return Artist.under_way(folder, row.settings, row.checkpoint, device)
-        return Artist.load(folder, device)
+        except FileNotFoundError:
+            raise UserError(
+                f"{row.chosen.title} has moved on from the checkpoint that was chosen. Try again."
+            ) from None
 
     @property
     def origin(self) -> Literal["own", "val", "test"]:
