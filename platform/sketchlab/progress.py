@@ -26,11 +26,10 @@ def duration(seconds: float) -> str:
 
 
 class Progress:
-    """Follows one piece of work. `done` is the share that was complete before it began, as on resuming."""
+    """Follows one piece of work."""
 
-    def __init__(self, title: str, done: float = 0.0) -> None:
-        self._title = title
-        self._done_before, self._leg = done, ""
+    def __init__(self, title: str) -> None:
+        self._title, self._leg = title, ""
         self._started = self._leg_started = self._logged = time.monotonic()
         self._bar = rich.progress.Progress(
             rich.progress.BarColumn(20),
@@ -51,14 +50,17 @@ class Progress:
         if console.is_terminal:
             self._bar.stop()
 
-    def update(self, done: float, detail: str = "", leg: str = "") -> None:
-        """Where the work has parts of unlike pace, `leg` names the one that `done` is a share of."""
+    def update(self, done: float, detail: str = "", leg: str = "", done_before: float = 0) -> None:
+        """Where the work has parts of unlike pace, `leg` names the one that `done` is a share of.
+
+        `done_before` is the share that was complete at the start, as on resuming.
+        """
         now = time.monotonic()
         if leg != self._leg:
-            self._leg, self._leg_started, self._done_before = leg, now, done
+            self._leg, self._leg_started = leg, now
         parts = [f"{done:.0%} of {leg}" if leg else f"{done:.0%}", detail, f"{duration(now - self._started)} spent"]
-        if done > self._done_before:
-            left = duration((now - self._leg_started) * (1 - done) / (done - self._done_before))
+        if done > done_before:
+            left = duration((now - self._leg_started) * (1 - done) / (done - done_before))
             parts.append(f"about {left} left in it" if leg else f"about {left} left")
         line = f"{self._title}: {', '.join(filter(None, parts))}"
         self._bar.update(self._task, completed=done, description=line)

@@ -1,7 +1,8 @@
 import pytest
 
-from report.scripted import Script
+from report.scripted import SEARCH, Script
 from sketchlab.analysis.pace import present_leg, seconds_left
+from sketchlab.cluster.gauge import Gauge
 
 
 @pytest.fixture
@@ -18,7 +19,7 @@ def test_before_any_epoch_the_time_left_is_unknown(script):
 def test_a_row_that_has_not_begun_borrows_its_base_s_pace(script):
     script.run("ablation", 1, 1.1)
     assert seconds_left(script.record.state) == pytest.approx(9 * 180)
-    assert present_leg(script.record.state).done == pytest.approx(1 / 10)
+    assert present_leg(script.record.state).shares == pytest.approx({"run-1": 1 / 10})
 
 
 def test_each_row_counts_for_the_time_that_its_own_runs_take(script):
@@ -29,4 +30,31 @@ def test_each_row_counts_for_the_time_that_its_own_runs_take(script):
     assert seconds_left(script.record.state) == pytest.approx(left)
     leg = present_leg(script.record.state)
     assert (leg.settled, leg.expected) == (3, 10)
-    assert leg.done == pytest.approx(1 - left / (5 * 180 + 5 * 30))
+    assert sum(leg.shares.values()) == pytest.approx(1 - left / (5 * 180 + 5 * 30))
+
+
+@pytest.mark.parametrize("epoch_seconds", [15, 450])
+def test_a_resumed_study_is_paced_by_what_this_job_has_done(script, epoch_seconds):
+    script.seeds("base", [1.1] * 5)
+    gauge = Gauge(script.record.state)
+    script.epoch_seconds = epoch_seconds
+    script.seeds("plain", [1.1])
+    gauge.count()
+    reading = gauge.read({})
+    assert (1 - reading.done) / (reading.done - reading.done_before) == pytest.approx(4)
+
+
+def test_the_best_validation_of_the_runs_under_way_is_shown(script):
+    script.seeds("base", [1.5])
+    names = [script.run("ablation", seed, gain, status="running") for seed, gain in [(2, 1.1), (3, 1.3), (4, None)]]
+    state = script.record.state
+    assert Gauge(state).read({state.runs[name]: 0 for name in names}).detail == "1 of 10 runs, validation gain 1.3000"
+
+
+def test_a_small_search_with_no_usable_trial_is_followed_no_longer(tmp_path):
+    search = SEARCH | {"trials": 2, "confirm": {"top": 2}, "scale": {"model.width": 2}}
+    script = Script(tmp_path, search=search, ablation={"seeds": 1})
+    script.run("search", 1, status="diverged")
+    assert present_leg(script.record.state).name == "the search"
+    script.run("search", 2, status="diverged")
+    assert present_leg(script.record.state).name == ""

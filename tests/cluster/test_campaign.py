@@ -17,7 +17,7 @@ from sketchlab.data.dataset import prepare
 from sketchlab.errors import UserError
 from sketchlab.images import encode_png
 from sketchlab.planning.setup import set_up
-from sketchlab.planning.stale import Review, declare, refuse_stale_work
+from sketchlab.planning.stale import Review, declare
 from sketchlab.record.events import Ended
 from sketchlab.record.journal import writing
 from sketchlab.storage import Folder
@@ -176,18 +176,16 @@ def test_screened_trials_are_promoted_also_across_a_crash(tmp_path):
     assert outcomes(record) == outcomes(calm)
 
 
-def test_progress_follows_a_run_by_epoch_and_gives_its_best_validation(tmp_path):
+def test_progress_hears_of_epochs_that_the_record_does_not(tmp_path):
     setup = set_up(load_study({"name": "s", "base": LEARNS | {"train.epochs": 4, "eval.every": 2}}), None)
     with writing(Folder.at(tmp_path)) as record:
-        declare(setup, record, refuse_stale_work(setup, record, False))
+        declare(setup, record, Review())
         campaign = Campaign(setup, record)
         shown = []
         for message in islice(execute(campaign.next_task(), Team(torch.device("cpu"))), 3):
             campaign.observe(message)
-            shown.append(campaign.progress())
-    [run] = record.state.active()
-    scored = f"0 of 1 run, validation gain {run.validations[2].scores['gain']:.4f}"
-    assert shown == [(0.25, "0 of 1 run", ""), (0.5, scored, ""), (0.75, scored, "")]
+            shown.append(campaign.progress().done)
+    assert shown == [0.25, 0.5, 0.75]
 
 
 def test_a_search_at_a_smaller_scale_only_chooses_settings(tmp_path):
@@ -198,7 +196,7 @@ def test_a_search_at_a_smaller_scale_only_chooses_settings(tmp_path):
     assert (best_run(begun, "base"), seconds_left(begun)) == (None, None)
     assert (present_leg(begun).name, present_leg(begun).expected) == ("the search", 4 + 2)
     state = run_without_ray(study, tmp_path).state
-    assert (present_leg(state).name, present_leg(state).expected, present_leg(state).done) == ("", 1, 1)
+    assert (present_leg(state).name, present_leg(state).expected) == ("", 1)
     *trials, final = state.active()
     assert len(trials) == 6
     assert all(small.items() <= run.proposal.settings.items() and run.test is None for run in trials)
@@ -224,6 +222,15 @@ def test_a_base_with_recorded_work_is_not_given_up_unasked(tmp_path):
         run_without_ray(study | {"bases": {"a": {}, "c": {"loss.lambda": 1}}}, tmp_path)
     renamed = run_without_ray(study | {"bases": {"a": {}, "c": study["bases"]["b"]}}, tmp_path).state
     assert [run.proposal.base for run in renamed.runs.values()] == ["a", "c"]
+
+
+@pytest.mark.parametrize("parts", [{"search": SEARCH}, {}], ids=["a search", "an unfinished run"])
+def test_renaming_a_base_does_not_give_up_work_unasked(tmp_path, parts):
+    study = {"name": "s", "base": STUDY["base"]}
+    begun = run_without_ray(study | {"bases": {"a": parts}}, tmp_path, messages=3 if parts else 1).state
+    assert [run.settled for run in begun.active()] == [bool(parts)]
+    with pytest.raises(UserError, match="their base 'a' is left out or renamed"):
+        run_without_ray(study | {"bases": {"b": parts}}, tmp_path)
 
 
 def test_a_variant_that_equals_the_winner_is_not_run(tmp_path):

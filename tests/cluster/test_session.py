@@ -22,7 +22,9 @@ def address_of(head):
     return f"127.0.0.1:{head.getsockname()[1]}"
 
 
-@pytest.mark.parametrize(("scheme", "cause"), [("", "nothing answers there"), ("http://", "`ray job submit`")])
+@pytest.mark.parametrize(
+    ("scheme", "cause"), [("", "nothing answers there"), ("http://", "ray job submit"), ("ray://", "ray job submit")]
+)
 def test_an_address_that_is_no_running_head_is_refused_with_the_way_out(head, monkeypatch, tmp_path, scheme, cause):
     monkeypatch.setenv("RAY_ADDRESS", scheme + address_of(head))
     with pytest.raises(UserError, match=f"(?s){cause}.*RAY_ADDRESS=local"), session.session(Folder.at(tmp_path), []):

@@ -5,10 +5,11 @@ import pytest
 
 from sketchlab.data.dataset import prepare
 from sketchlab.figures.blur import blur
+from sketchlab.figures.choices import Choices
 from sketchlab.figures.grid import grid
 from sketchlab.figures.losses import smoothed
 from sketchlab.figures.sampling import sampling
-from sketchlab.figures.subject import Choices, Subject
+from sketchlab.figures.subject import Subject
 from sketchlab.images import encode_png, rgb
 from studies import TINY, run_without_ray
 

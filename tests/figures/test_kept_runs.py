@@ -5,7 +5,8 @@ from pairs import write_pairs
 from sketchlab.data.dataset import prepare
 from sketchlab.data.splits import split
 from sketchlab.errors import UserError
-from sketchlab.figures.subject import Choices, Subject
+from sketchlab.figures.choices import Choices
+from sketchlab.figures.subject import Subject
 from sketchlab.record.run_files import GENERATOR, remove_checkpoints
 from sketchlab.report.find import find_record
 from sketchlab.training.evaluation import Evaluator
@@ -54,6 +55,10 @@ def test_a_run_shows_validation_faces_until_its_test_set_is_opened(cli, tmp_path
     assert "validation pairs of" in cli(*figure, "--validation", "--data", other).err
     sketchlab.train(TINY | {"data.val": 0}, data, tmp_path)
     assert "data.val is 0" in cli(*figure, "--validation").err
+    assert "again with --test" in cli(*figure).err
+
+    sketchlab.train(TINY | {"train.lr": 1e30}, data, tmp_path)
+    assert "The latest run, run 3, has not finished" in cli(*figure).err
 
 
 @pytest.mark.slow

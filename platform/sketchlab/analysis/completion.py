@@ -1,7 +1,7 @@
 """Whether a study has reached its end."""
 
 from sketchlab.analysis.search import full_size_winner
-from sketchlab.analysis.workload import standing
+from sketchlab.analysis.workload import tallies
 from sketchlab.record.state import Run, State
 
 
@@ -15,7 +15,7 @@ def barren_searches(state: State) -> list[tuple[str, str]]:
     """The base and row of each search whose trials so far have all ended, and none of them usably."""
     return [
         (stage.base, stage.row)
-        for stage, runs, _ in standing(state)
+        for stage, runs, _ in tallies(state)
         if stage.phase == "search" and runs and all(run.settled and run.status != "finished" for run in runs)
     ]
 
@@ -24,15 +24,15 @@ def runs_done(state: State) -> tuple[int, int]:
     """How many runs have an outcome, and how many the study is now expected to take."""
     if single := latest_single_run(state):
         return int(single.settled), 1
-    stages = standing(state)
-    return sum(run.settled for _, runs, _ in stages for run in runs), sum(expected for _, _, expected in stages)
+    found = tallies(state)
+    return sum(tally.settled for tally in found), sum(tally.expected for tally in found)
 
 
 def is_finished(state: State) -> bool:
     done, expected = runs_done(state)
     if latest_single_run(state):
         return done == expected
-    searches = [(stage.base, stage.row) for stage, _, _ in standing(state) if stage.phase == "search"]
+    searches = [(stage.base, stage.row) for stage, _, _ in tallies(state) if stage.phase == "search"]
     winners = filter(None, (full_size_winner(state, base) for base in state.study.bases))
     to_test = [*winners, *(run for run in state.active() if run.proposal.phase == "ablation")]
     untested = any(run.status == "finished" and run.test is None for run in to_test)

@@ -33,7 +33,7 @@ def should_prune(trial: Run, epoch: int, trials: Sequence[Run], objective: str) 
     if epoch == _screened_at(trial):
         rivals = ahead(SCREENING)
         return not trial.promoted and sum(rivals) >= (len(rivals) + 1) // ONE_IN
-    if _is_the_base(trial) or epoch == trial.proposal.settings["train.epochs"]:
+    if _is_the_base(trial) or epoch == trial.epochs:
         return False
     fields = (ahead(rung) for rung in RUNGS if _first_at(trial, rung) == epoch)
     return any(len(rivals) >= FEWEST_RIVALS and sum(rivals) > len(rivals) / 2 for rivals in fields)
@@ -58,11 +58,11 @@ def _is_the_base(trial: Run) -> bool:
 def _screened_at(trial: Run) -> int | None:
     """None if it validates too rarely: a promoted trial starts again, which must be cheap."""
     epoch = _first_at(trial, SCREENING)
-    return epoch if epoch and epoch < RUNGS[0] * trial.proposal.settings["train.epochs"] else None
+    return epoch if epoch and epoch < RUNGS[0] * trial.epochs else None
 
 
 def _first_at(trial: Run, rung: float) -> int | None:
-    epochs = trial.proposal.settings["train.epochs"]
+    epochs = trial.epochs
     return next((epoch for epoch in trial.arrivals if epoch >= rung * epochs), None)
 
 

@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-from sketchlab.analysis.completion import latest_single_run, runs_done
-from sketchlab.analysis.workload import Stage, Standing, share_done, standing
+from sketchlab.analysis.completion import barren_searches, latest_single_run, runs_done
+from sketchlab.analysis.workload import Stage, Tally, share_done, tallies
 from sketchlab.record.state import Run, State
 
 
@@ -15,26 +15,29 @@ class Leg:
     settled: int
     expected: int
     shares: dict[str, float]  # by run: how much of the leg's time it stands for
-    done: float  # the share of the settled runs
+
+    def share(self, done: dict[str, float]) -> float:
+        """How much of the leg is done, given how much of each run is."""
+        return min(1, sum(self.shares.get(run, 0) * part for run, part in done.items()))
 
 
 def present_leg(state: State) -> Leg:
     """Small trials say nothing of a full run's pace, so a search with a scale is followed apart from the rest."""
-    every = standing(state)
-    searching = any(stage.small and sum(run.settled for run in runs) < count for stage, runs, count in every)
-    stages = [(stage, runs, count) for stage, runs, count in every if stage.small == searching]
-    paces = _paces(stages)
-    if len(paces) < len(stages):
-        paces = {stage: 1 for stage, _, _ in stages}
-    whole = sum(paces[stage] * count for stage, _, count in stages)
-    shares = {run.id: paces[stage] / whole for stage, runs, _ in stages for run in runs}
-    settled = [run.id for _, runs, _ in stages for run in runs if run.settled]
+    every, barren = tallies(state), barren_searches(state)
+    searching = any(
+        tally.stage.small and tally.settled < tally.expected
+        for tally in every
+        if tally.stage.phase == "search" or (tally.stage.base, tally.stage.row) not in barren  # or none will follow
+    )
+    followed = [tally for tally in every if tally.stage.small == searching]
+    if len(paces := _paces(followed)) < len(followed):
+        paces = {tally.stage: 1 for tally in followed}
+    whole = sum(paces[tally.stage] * tally.expected for tally in followed)
     return Leg(
         name="the search" if searching else "",
-        settled=len(settled),
-        expected=sum(count for _, _, count in stages),
-        shares=shares,
-        done=sum(shares[run] for run in settled),
+        settled=sum(tally.settled for tally in followed),
+        expected=sum(tally.expected for tally in followed),
+        shares={run.id: paces[tally.stage] / whole for tally in followed for run in tally.runs},
     )
 
 
@@ -43,7 +46,7 @@ def seconds_left(state: State) -> float | None:
     if single := latest_single_run(state):
         pace = _seconds_per_run([single])
         return None if pace is None else pace * (1 - share_done(single))
-    stages = standing(state)
+    stages = tallies(state)
     if len(paces := _paces(stages)) < len(stages):
         return None
     work = sum(paces[stage] * (count - sum(map(share_done, runs))) for stage, runs, count in stages)
@@ -51,7 +54,7 @@ def seconds_left(state: State) -> float | None:
     return work / max(1, min(state.declared.allocation.concurrency, expected - done))
 
 
-def _paces(stages: Standing) -> dict[Stage, float]:
+def _paces(stages: list[Tally]) -> dict[Stage, float]:
     """The seconds that a run of each stage takes, where that can be told. Rows can differ several times over.
 
     A stage that has not begun borrows from the nearest runs of its size: its row's, its base's, or the study's.
@@ -71,5 +74,5 @@ def _groups(stage: Stage) -> list[tuple[object, ...]]:
 
 
 def _seconds_per_run(runs: list[Run]) -> float | None:
-    trained = sum(run.epoch / int(run.proposal.settings["train.epochs"]) for run in runs)
+    trained = sum(run.epoch / run.epochs for run in runs)
     return sum(run.seconds for run in runs) / trained if trained else None

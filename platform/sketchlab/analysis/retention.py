@@ -3,7 +3,7 @@
 from collections.abc import Collection
 
 from sketchlab.record.events import Phase
-from sketchlab.record.state import Run, State, merit
+from sketchlab.record.state import Run, State
 
 
 def dispensable(state: State, base: str, row: str, holders: Collection[Run]) -> list[Run]:
@@ -14,7 +14,7 @@ def dispensable(state: State, base: str, row: str, holders: Collection[Run]) -> 
 
     def ranked(phase: Phase) -> list[Run]:
         runs = (run for run in holders if run.proposal.phase == phase)
-        return sorted(runs, key=lambda run: (-merit(run.score(objective), objective), run.proposal.number))
+        return sorted(runs, key=lambda run: (-run.merit(objective), run.proposal.number))
 
     seeds = ranked("ablation")
     leaders = ranked("search")[: search.confirm.top] if search else []

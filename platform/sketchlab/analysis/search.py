@@ -4,7 +4,7 @@ import math
 import statistics
 
 from sketchlab.config.settings import Keys
-from sketchlab.record.state import Run, State, merit
+from sketchlab.record.state import Run, State
 from sketchlab.study.spec import BASE, Search
 
 EDGE = 0.1  # of a range, on its own scale
@@ -14,7 +14,7 @@ def ranked_trials(state: State, base: str, row: str) -> list[Run]:
     """The trials that ran to their end, the best first."""
     objective = state.study.objective
     finished = [run for run in state.runs_of(base, row, "search") if run.status == "finished"]
-    return sorted(finished, key=lambda run: -merit(run.score(objective), objective))
+    return sorted(finished, key=lambda run: -run.merit(objective))
 
 
 def confirmations(state: State, trial: Run) -> list[Run]:
@@ -66,4 +66,4 @@ def best_run(state: State, base: str) -> Run | None:
     if not finished and state.study.bases[base].is_searched_in_full:
         finished = ranked_trials(state, base, BASE)
     objective = state.study.objective
-    return max(finished, key=lambda run: merit(run.score(objective), objective), default=None)
+    return max(finished, key=lambda run: run.merit(objective), default=None)

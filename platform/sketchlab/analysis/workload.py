@@ -1,6 +1,7 @@
 """How much of a study is done, and how much is sure to come."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from sketchlab.analysis.ablation import seeds_wanted
 from sketchlab.record.events import Phase
@@ -20,7 +21,14 @@ class Stage:
     small: bool = False  # whether it trains at `search.scale`
 
 
-Standing = list[tuple[Stage, list[Run], int]]
+class Tally(NamedTuple):
+    stage: Stage
+    runs: list[Run]  # so far
+    expected: int  # how many it is now expected to take
+
+    @property
+    def settled(self) -> int:
+        return sum(run.settled for run in self.runs)
 
 
 def stages(name: str, base: Base) -> list[Stage]:
@@ -39,8 +47,7 @@ def stages(name: str, base: Base) -> list[Stage]:
     return [stage for stage in found if stage.count]
 
 
-def standing(state: State) -> Standing:
-    """Each stage, with its runs so far and the number that it is now expected to take."""
+def tallies(state: State) -> list[Tally]:
     found = []
     for name, base in state.study.bases.items():
         wanted = seeds_wanted(state, name) if base.seeds.max else {}
@@ -50,10 +57,10 @@ def standing(state: State) -> Standing:
                 expected = wanted.get(stage.row, 0)
             else:
                 expected = 0 if (name, stage.row) in state.winners else stage.count
-            found.append((stage, runs, max(expected, len(runs))))
+            found.append(Tally(stage, runs, max(expected, len(runs))))
     return found
 
 
 def share_done(run: Run, epoch: int = 0) -> float:
     """`epoch` may be ahead of the record, which hears only of some epochs."""
-    return 1 if run.settled else max(epoch, run.epoch) / int(run.proposal.settings["train.epochs"])
+    return 1 if run.settled else max(epoch, run.epoch) / run.epochs

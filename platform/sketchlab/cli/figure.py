@@ -40,8 +40,8 @@ def figure(
 
     Example: sketchlab figure panet-table4 sampling --pixel 100,140
     """
+    from sketchlab.figures.choices import Choices
     from sketchlab.figures.make import make_figures
-    from sketchlab.figures.subject import Choices
     from sketchlab.report.find import find_record
 
     choices = Choices(

@@ -3,19 +3,18 @@
 from collections.abc import Callable
 
 from sketchlab.analysis.early_stopping import should_prune
-from sketchlab.analysis.pace import present_leg
 from sketchlab.analysis.retention import dispensable
-from sketchlab.analysis.workload import share_done
 from sketchlab.cluster.agenda import Agenda
 from sketchlab.cluster.failures import Streak, Strikes, with_advice
-from sketchlab.errors import UserError, counted
+from sketchlab.cluster.gauge import Gauge, Reading
+from sketchlab.errors import UserError
 from sketchlab.planning.proposals import task_for
 from sketchlab.planning.setup import Setup
 from sketchlab.progress import say
 from sketchlab.record.events import Ended, Reported, Retired
 from sketchlab.record.journal import Record
 from sketchlab.record.run_files import GENERATOR, SETTINGS
-from sketchlab.record.state import Run, merit
+from sketchlab.record.state import Run
 from sketchlab.storage import DISK_FULL, Folder
 from sketchlab.training.task import Message, Task, Tick
 
@@ -34,7 +33,7 @@ class Campaign:
         self._streak = Streak(record.state)
         self._holders: dict[tuple[str, str], dict[str, Run]] = {}  # by row: runs that may still have a generator
         self._waiting = False
-        self._leg = present_leg(record.state)
+        self._gauge = Gauge(record.state)
         self.halted: str | None = None  # why nothing more is launched
 
     @property
@@ -48,7 +47,7 @@ class Campaign:
         if self._waiting or self.halted or self._streak.is_ominous:  # those still running may yet end the streak
             return None
         need = self._agenda.take()
-        self._leg = present_leg(self._record.state)
+        self._gauge.count()
         if need is None:
             self._waiting = True
             if self.idle and (left := [run.id for run in self._record.state.active() if not run.settled]):
@@ -78,7 +77,7 @@ class Campaign:
             case Reported():
                 self._record.append(message)
         self._streak.saw_progress()
-        if run.epoch == run.proposal.settings["train.epochs"]:
+        if run.epoch == run.epochs:
             return True  # all but paid for
         if isinstance(message, Reported) and message.evaluation and self._is_weak(run, message.epoch):
             self._end(Ended(run=run.id, status="pruned"))
@@ -99,18 +98,9 @@ class Campaign:
         for run in list(self._agenda.running.values()):
             self._stop(run, "the job was interrupted")
 
-    def progress(self) -> tuple[float, str, str]:
-        """The share of the present leg that is done, a few words on it, and the leg's name."""
-        leg, objective = self._leg, self._setup.study.objective
-        running = [run for run in self._agenda.running.values() if not run.settled]
-        under_way = sum(
-            leg.shares.get(run.id, 0) * share_done(run, self._ticks[run.id].epoch if run.id in self._ticks else 0)
-            for run in running
-        )
-        detail = f"{leg.settled} of {counted(leg.expected, 'run')}"
-        if scores := [run.score(objective) for run in running if run.best(objective)]:
-            detail += f", validation {objective} {max(scores, key=lambda score: merit(score, objective)):.4f}"
-        return min(1, leg.done + under_way), detail, leg.name
+    def progress(self) -> Reading:
+        running = self._agenda.running.values()
+        return self._gauge.read({run: self._ticks[run.id].epoch if run.id in self._ticks else 0 for run in running})
 
     def _is_weak(self, run: Run, epoch: int) -> bool:
         of, state = run.proposal, self._record.state

@@ -7,16 +7,10 @@ from sketchlab.analysis.completion import is_finished
 from sketchlab.analysis.workload import stages
 from sketchlab.cluster.campaign import Campaign
 from sketchlab.cluster.capacity import allocate, is_one_machine
-from sketchlab.cluster.nodes import (
-    check_nodes_share,
-    look_from_a_worker,
-    measure_on_a_worker,
-    nodes_lost,
-    survey,
-    worker_device,
-)
+from sketchlab.cluster.nodes import check_nodes_share, look_from_a_worker, measure_on_a_worker, nodes_lost, survey
 from sketchlab.cluster.session import session
 from sketchlab.cluster.tuning import run_campaign
+from sketchlab.cluster.worker import worker_device
 from sketchlab.planning.setup import Setup
 from sketchlab.planning.stale import declare, refuse_stale_work
 from sketchlab.progress import Progress, say
@@ -59,7 +53,7 @@ def conduct(setup: Setup, record: Record, rerun: bool) -> str | None:
 
         campaign = Campaign(setup, record, depots, nodes_lost)
         try:
-            with Progress(study.name, campaign.progress()[0]) as progress:
+            with Progress(study.name) as progress:
                 run_campaign(campaign, allocation, study.resources.timeout, progress)
         finally:
             campaign.interrupt()

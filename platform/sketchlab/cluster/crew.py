@@ -18,7 +18,8 @@ import ray
 import ray.train
 import ray.train.torch
 
-from sketchlab.cluster.nodes import HEAD, work
+from sketchlab.cluster.nodes import HEAD
+from sketchlab.cluster.worker import work
 from sketchlab.errors import UserError
 from sketchlab.record.events import Allocation, Ended
 from sketchlab.training.task import Message, Task

@@ -2,7 +2,7 @@
 
 import sys
 import time
-from collections.abc import Callable, Generator
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -15,6 +15,7 @@ import yaml
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from sketchlab.cluster.capacity import Nodes
+from sketchlab.cluster.worker import unshared, worker_device
 from sketchlab.config.settings import Precision
 from sketchlab.errors import UserError
 from sketchlab.planning.footprint import runs_that_fit
@@ -23,15 +24,11 @@ from sketchlab.progress import LOG_INTERVAL_SECONDS, duration, say
 from sketchlab.record.events import Allocation
 from sketchlab.storage import Folder
 from sketchlab.training.hardware import fastest_precision
-from sketchlab.training.loop import execute
 from sketchlab.training.supplies import Supplies
-from sketchlab.training.task import Message, Task
-from sketchlab.training.team import Team
 
 T = TypeVar("T")
 
 HEAD = "node:__internal_head__"  # a resource that the head alone has
-NVIDIA = "0x10de"  # its PCI vendor number
 
 
 def survey() -> list[Nodes]:
@@ -74,23 +71,6 @@ def nodes_lost() -> int:
     return sum(not node["Alive"] for node in ray.nodes())
 
 
-def worker_device(allocation: Allocation) -> torch.device:
-    """The GPU that Ray gave this worker. A node can be declared with GPUs that it lacks, to rehearse scaling."""
-    if allocation.gpus and not torch.cuda.is_available():
-        if any(vendor.read_text().strip() == NVIDIA for vendor in Path("/sys/bus/pci/devices").glob("*/vendor")):
-            raise UserError("A worker has a GPU that torch cannot use. Check its driver, and torch's CUDA version.")
-        return torch.device("cpu")
-    return torch.device("cuda" if allocation.gpus else "cpu")
-
-
-def work(task: Task, allocation: Allocation, team: Team) -> Generator[Message, None, None]:
-    """The training loop, as a worker runs it."""
-    torch.set_num_threads(allocation.cpus)  # more threads than CPUs make a step several times slower
-    if task.supplies.data.depot and task.supplies.data.depot.local and not task.supplies.data.depot.names():
-        raise UserError(_unshared(task.supplies.data.depot))
-    return execute(task, team)
-
-
 @dataclass(frozen=True)
 class Sighting:
     precision: Precision
@@ -105,7 +85,7 @@ def look_from_a_worker(allocation: Allocation, workers: int, folder: Folder) -> 
     """
     seen = _ask_any(partial(_look, allocation, folder), allocation, workers)
     if not seen.sees_folder:
-        raise UserError(_unshared(folder))
+        raise UserError(unshared(folder))
     if allocation.gpus and seen.device == "cpu":
         say("The workers' GPUs exist only as Ray resources, so they train on their CPUs.")
     return seen.precision
@@ -151,11 +131,7 @@ def check_nodes_share(folder: Folder) -> None:
         if node["Alive"] and node["NodeID"] != here
     ]
     if not all(ray.get([sees.options(num_cpus=0, scheduling_strategy=node).remote() for node in nodes])):
-        raise UserError(_unshared(folder))
-
-
-def _unshared(folder: Folder) -> str:
-    return f"A worker cannot see {folder}. Give --out a bucket (s3://BUCKET/PATH), or a folder that all nodes share."
+        raise UserError(unshared(folder))
 
 
 def _look(allocation: Allocation, folder: Folder) -> Sighting:

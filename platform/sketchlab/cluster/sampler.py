@@ -14,7 +14,7 @@ from optuna.trial import FrozenTrial, TrialState
 from sketchlab.analysis.early_stopping import due_promotion
 from sketchlab.config.settings import Keys
 from sketchlab.record.events import Scores
-from sketchlab.record.state import Run, merit
+from sketchlab.record.state import Run
 from sketchlab.study.spec import Search
 
 RANDOM_TRIALS = 4  # before TPE has anything to learn from
@@ -62,7 +62,7 @@ class Sampler:
 
     def importance(self, trials: Sequence[Run]) -> Scores:
         """Each key's share in what sets the good trials apart. A pruned trial counts with the best that it reached."""
-        merits = [(run, merit(run.score(self._objective), self._objective)) for run in trials]
+        merits = [(run, run.merit(self._objective)) for run in trials]
         scored = [self._trial(run, value=value) for run, value in merits if math.isfinite(value)]
         if len(scored) < FEWEST_FOR_IMPORTANCE or len({trial.value for trial in scored}) == 1:
             return {}
@@ -80,9 +80,7 @@ class Sampler:
     def _telling(self, trials: Sequence[Run]) -> list[Run]:
         """The best and the latest. TPE weighs old trials down anyway, and a proposal then costs the same all along."""
         older, latest = trials[:-LATEST_SHOWN], list(trials[-LATEST_SHOWN:])
-        return (
-            heapq.nlargest(BEST_SHOWN, older, lambda run: merit(run.score(self._objective), self._objective)) + latest
-        )
+        return heapq.nlargest(BEST_SHOWN, older, lambda run: run.merit(self._objective)) + latest
 
     def _draw(self, trial: optuna.Trial) -> Keys:
         space = self._search.space
@@ -119,7 +117,7 @@ class Sampler:
         }
 
     def _remembered(self, run: Run) -> FrozenTrial:
-        found = merit(run.score(self._objective), self._objective)
+        found = run.merit(self._objective)
         if not run.settled and not run.validations:
             return self._trial(run, state=TrialState.RUNNING)
         if run.status == "finished":

@@ -62,9 +62,9 @@ def _running_cluster() -> str | None:
 
 def _join(address: str, code: list[str]) -> None:
     try:
-        if address.startswith(("http://", "https://")):
-            raise ValueError("that is its dashboard, which takes jobs. Send the study there with `ray job submit`.")
-        if "://" not in address and not _answers(address):  # Ray itself would keep trying for many minutes
+        if "://" in address:  # a dashboard, or Ray Client, through which Tune would run away from the record
+            raise ValueError("give its head as HOST:PORT, or send the study there with `ray job submit`.")
+        if not _answers(address):  # Ray itself would keep trying for many minutes
             raise ConnectionError("nothing answers there. Check that its head is up.")
         ray.init(address, runtime_env={"py_modules": code})
     except (ConnectionError, ValueError, ray.exceptions.AuthenticationError) as error:

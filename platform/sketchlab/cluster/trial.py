@@ -8,7 +8,8 @@ from typing import Any
 from ray import tune
 
 from sketchlab.cluster.crew import Crew, CrewLostError
-from sketchlab.cluster.nodes import HEAD, work, worker_device
+from sketchlab.cluster.nodes import HEAD
+from sketchlab.cluster.worker import work, worker_device
 from sketchlab.errors import UserError
 from sketchlab.record.events import Allocation, Ended
 from sketchlab.training.task import Message, Task

@@ -77,10 +77,10 @@ class ProgressCallback(_OnTheDriver, tune.Callback):
             pending = sum(len(group["bundles"]) for group in groups if group["state"] == "PENDING")
             # Seen twice, so that the moment between two trials is not called a wait.
             self._looked_at, self._waiting, self._waited = time.monotonic(), pending, min(pending, self._waiting)
-        done, detail, leg = self._campaign.progress()
+        done, detail, leg, done_before = self._campaign.progress()
         if self._waited:
             detail += f", waiting for room for {self._waited} x {self._allocation.each}"
-        self._progress.update(done, detail, leg)
+        self._progress.update(done, detail, leg, done_before)
 
 
 class ForgetfulCallback(tune.Callback):

@@ -4,14 +4,16 @@ from collections.abc import Callable, Iterator
 
 from matplotlib.figure import Figure
 
+from sketchlab.analysis.completion import latest_single_run
 from sketchlab.errors import UserError, suggest
 from sketchlab.figures.blur import blur
 from sketchlab.figures.capm import capm
+from sketchlab.figures.choices import Choices
 from sketchlab.figures.grid import grid
 from sketchlab.figures.losses import losses
 from sketchlab.figures.sampling import sampling
 from sketchlab.figures.sheet import save, styled
-from sketchlab.figures.subject import Choices, DoesNotApply, Subject
+from sketchlab.figures.subject import DoesNotApply, Subject
 from sketchlab.progress import say
 from sketchlab.record.journal import Record
 
@@ -61,9 +63,11 @@ def _subjects(record: Record, base: str | None, choices: Choices) -> list[Subjec
         if row not in known:
             raise UserError(f"The study has no row {row!r}. Choose from: {'; '.join(known)}.")
     if not any(subject.rows for subject in subjects):
+        single = latest_single_run(record.state)
+        lack = f"The latest run, {single.title}, has not finished" if single else "No run has finished"
         raise UserError(
-            f"{record.folder} has no finished run to show. If the study has stopped, run it again to go on. "
-            "With --validation, a run under way is shown once it has a validation and a checkpoint."
+            f"{lack} in {record.folder}. If it was stopped, run it again to go on. With --validation, a run under way "
+            "is shown once it has a validation and a checkpoint, unless it is a search's trial."
         )
     for subject, row in declared:
         if row in (choices.rows or known) and all(row != shown.name for shown in subject.rows):

@@ -8,8 +8,9 @@ from matplotlib.figure import Figure
 from torch import Tensor
 
 from sketchlab.errors import UserError
+from sketchlab.figures.faces import Face
 from sketchlab.figures.sheet import footnote, panels, show, wrapped
-from sketchlab.figures.subject import DoesNotApply, Face, Row, Subject
+from sketchlab.figures.subject import DoesNotApply, Row, Subject
 from sketchlab.figures.tracing import Placement, learned_offsets, no_offsets, trace
 from sketchlab.images import size_of
 

@@ -36,12 +36,12 @@ def train_here(setup: Setup, record: Record, device: torch.device, test: bool) -
 
 
 def _follow(task: Task, run: Run, record: Record, device: torch.device) -> None:
-    epochs = task.settings.train.epochs
+    epochs, before = run.epochs, run.epoch / run.epochs
     try:
-        with Progress("Training", run.epoch / epochs) as progress:
+        with Progress("Training") as progress:
 
             def on_step(done: float) -> None:
-                progress.update(done / epochs, f"epoch {min(int(done) + 1, epochs)} of {epochs}")
+                progress.update(done / epochs, f"epoch {min(int(done) + 1, epochs)} of {epochs}", done_before=before)
 
             for message in execute(task, Team(device), on_step):
                 if isinstance(message, Reported | Ended):

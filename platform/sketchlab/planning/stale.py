@@ -9,7 +9,7 @@ from sketchlab.planning.setup import Setup
 from sketchlab.record.events import Retired
 from sketchlab.record.journal import Record
 from sketchlab.record.run_files import GENERATOR
-from sketchlab.record.state import Run
+from sketchlab.record.state import Run, State
 from sketchlab.study.spec import Search, Study
 
 
@@ -45,13 +45,13 @@ def refuse_stale_work(setup: Setup, record: Record, rerun: bool) -> Review:
 def review(setup: Setup, record: Record) -> Review:
     found, state, declared = Review(), record.state, setup.declaration()
     wanted = []
-    left_out = _left_out(state.study, setup.study) if state.declarations else set()
+    left_out = _left_out(state, setup.study) if state.declarations else set()
     for run in state.active():
         if _is_wanted(run, setup):
             wanted.append(run)
         elif run.proposal.base in left_out:
             # Its winner, checkpoints and best generator would go too.
-            found.stale[run.id] = f"their base {run.proposal.base!r} is left out, and would be given up"
+            found.stale[run.id] = f"their base {run.proposal.base!r} is left out or renamed, and would be given up"
         else:
             found.unwanted.append(run.id)
 
@@ -92,13 +92,18 @@ def review(setup: Setup, record: Record) -> Review:
     return found
 
 
-def _left_out(before: Study, now: Study) -> set[str]:
-    """The bases that are gone. One that stands unchanged under a new name takes its runs along."""
-    added = [base.model_dump(mode="json") for name, base in now.bases.items() if name not in before.bases]
+def _left_out(state: State, now: Study) -> set[str]:
+    """The bases that are gone, less those that stand unchanged under a new name and can take all their work along.
+
+    A search cannot: it would be proposed anew, and differently. Nor can an unfinished run, whose checkpoints would go.
+    """
+    before = state.study.bases
+    added = [base.model_dump(mode="json") for name, base in now.bases.items() if name not in before]
+    rooted = {run.proposal.base for run in state.active() if run.proposal.phase != "ablation" or not run.settled}
     return {
         name
-        for name, base in before.bases.items()
-        if name not in now.bases and base.model_dump(mode="json") not in added
+        for name, base in before.items()
+        if name not in now.bases and (name in rooted or base.model_dump(mode="json") not in added)
     }
 
 

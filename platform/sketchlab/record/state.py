@@ -69,6 +69,11 @@ class Run:
         return max(self.losses, default=0)
 
     @property
+    def epochs(self) -> int:
+        """That it is to train for."""
+        return int(self.proposal.settings["train.epochs"])
+
+    @property
     def status(self) -> str:
         return self.ended.status if self.ended else "running"
 
@@ -123,6 +128,9 @@ class Run:
         """Its best validation score, or NaN if it has none that may count."""
         best = self.best(objective)
         return best.scores[objective] if best and self.status not in ("diverged", "failed") else math.nan
+
+    def merit(self, objective: str) -> float:
+        return merit(self.score(objective), objective)
 
 
 @dataclass

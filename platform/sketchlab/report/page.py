@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from sketchlab.analysis.ablation import tables
-from sketchlab.analysis.workload import standing
+from sketchlab.analysis.workload import tallies
 from sketchlab.errors import counted, some
 from sketchlab.record.journal import Record
 from sketchlab.report import findings, recipe, words
@@ -34,7 +34,7 @@ def render(record: Record) -> tuple[str, dict[str, bytes]]:
             chapters=chapters,
             stages=[
                 (words.subject(state, stage.base), stage.row, stage.phase, findings.endings(runs))
-                for stage, runs, _ in standing(state)
+                for stage, runs, _ in tallies(state)
                 if runs
             ],
             troubles={

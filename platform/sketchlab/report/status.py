@@ -6,9 +6,9 @@ from dataclasses import dataclass
 
 from sketchlab.analysis.completion import is_finished, latest_single_run, runs_done
 from sketchlab.analysis.pace import seconds_left
-from sketchlab.analysis.workload import standing
+from sketchlab.analysis.workload import tallies
 from sketchlab.config.settings import Keys
-from sketchlab.record.state import Run, State, merit
+from sketchlab.record.state import Run, State
 
 LEADERS_SHOWN = 3
 
@@ -52,7 +52,7 @@ class Status:
 
 def status_of(state: State, now: float) -> Status:
     objective, single = state.study.objective, latest_single_run(state)
-    stages = [] if single else standing(state)
+    stages = [] if single else tallies(state)
     leaders = [run for stage, runs, _ in stages if stage.phase == "search" for run in _leaders(runs, objective)]
     done, expected = runs_done(state)
     return Status(
@@ -73,7 +73,7 @@ def status_of(state: State, now: float) -> Status:
 
 def _leaders(trials: list[Run], objective: str) -> list[Run]:
     scored = [run for run in trials if math.isfinite(run.score(objective))]
-    return sorted(scored, key=lambda run: -merit(run.score(objective), objective))[:LEADERS_SHOWN]
+    return sorted(scored, key=lambda run: -run.merit(objective))[:LEADERS_SHOWN]
 
 
 def _stage(base: str, row: str, phase: str, runs: list[Run], expected: int) -> StageStatus:
@@ -82,5 +82,4 @@ def _stage(base: str, row: str, phase: str, runs: list[Run], expected: int) -> S
 
 
 def _run(run: Run, objective: str) -> RunStatus:
-    epochs = int(run.proposal.settings["train.epochs"])
-    return RunStatus(run.id, run.title, run.status, run.epoch, epochs, run.score(objective), run.proposal.searched)
+    return RunStatus(run.id, run.title, run.status, run.epoch, run.epochs, run.score(objective), run.proposal.searched)

@@ -10,16 +10,15 @@ from torch import Tensor
 
 from sketchlab.config.generators import build_generator
 from sketchlab.config.resolve import COMMON_KEYS, resolve
-from sketchlab.config.settings import Keys, Settings
+from sketchlab.config.settings import Settings
 from sketchlab.data.canvas import place, place_masks, restore
 from sketchlab.errors import UserError
 from sketchlab.exact import exact_inference
 from sketchlab.images import Pixels, Size, grey, rgb, size_of
-from sketchlab.record.run_files import GENERATOR, SETTINGS, epoch_of
+from sketchlab.record.run_files import GENERATOR, SETTINGS
 from sketchlab.storage import Folder
 from sketchlab.training import hardware
 from sketchlab.training.batches import image_tensor, mask_tensor
-from sketchlab.training.checkpoint import scored_weights
 from sketchlab.training.tensor_files import read_tensors, write_tensors
 from sketchnets.stack import Stack
 
@@ -39,17 +38,8 @@ class Artist:
         weights, note = read_tensors(folder, name)
         if "settings" not in note:
             raise UserError(f"{folder}/{name} is a checkpoint, not a generator. Name a study's best/<base> folder.")
-        return Artist._of(folder, note["settings"], weights, note["epoch"], device)
-
-    @staticmethod
-    def under_way(folder: Folder, settings: Keys, checkpoint: str, device: str | None = None) -> "Artist":
-        """From a checkpoint of a run that has not ended."""
-        return Artist._of(folder, settings, scored_weights(folder, checkpoint), epoch_of(checkpoint), device)
-
-    @staticmethod
-    def _of(folder: Folder, keys: Keys, weights: dict[str, Tensor], epoch: int, device: str | None) -> "Artist":
         # Drawing needs no loss term or metric of the user's, so the code that they name is not imported.
-        keys = {key: value for key, value in keys.items() if key.startswith("model.") or key in COMMON_KEYS}
+        keys = {key: value for key, value in note["settings"].items() if key.startswith("model.") or key in COMMON_KEYS}
         settings = resolve(keys | {"loss.own": None})
         with torch.random.fork_rng(devices=[]):
             generator = build_generator(settings)
@@ -58,7 +48,7 @@ class Artist:
         except RuntimeError:
             raise UserError(f"{settings.model.name} has other layers now than when {folder} was trained.") from None
         hardware.place(generator, hardware.choose_device(device), memory_format=generator.memory_format)
-        return Artist(settings, generator, epoch)
+        return Artist(settings, generator, note["epoch"])
 
     @property
     def device(self) -> torch.device:

@@ -45,12 +45,6 @@ def restore_checkpoint(folder: Folder, gan: Gan) -> Standing:
     return Standing()
 
 
-def scored_weights(folder: Folder, name: str) -> dict[str, Tensor]:
-    """Of the generator that a validation would have scored at this checkpoint."""
-    tensors, _ = read_tensors(folder, name)
-    return under("average.", tensors) or under("generator.", tensors)
-
-
 def _restore(gan: Gan, tensors: dict[str, Tensor], note: dict[str, Any]) -> Standing:
     for name, network in _networks(gan).items():
         network.load_state_dict(under(f"{name}.", tensors))

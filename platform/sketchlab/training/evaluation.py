@@ -32,11 +32,6 @@ def scorer_for(settings: Settings, device: str = "cpu") -> Scorer:
     return Scorer(ours, settings.eval.fid_network, device, build_own_metrics(settings))
 
 
-def digest_of_pairs(dataset: Dataset, rows: Sequence[int], settings: Settings) -> str:
-    """Identifies all that a score rests on: the pairs, and their masks if the generator reads them."""
-    return dataset.digest(rows, masks=outline(settings).reads_masks)
-
-
 @dataclass(frozen=True)
 class Sheet:
     whole: Scores
@@ -52,7 +47,7 @@ class Evaluator:
     ) -> None:
         self._dataset, self._split, self._rows, self._settings, self._team = dataset, split, rows, settings, team
         self._scorer = scorer_for(settings, str(team.device))
-        self._digest = digest_of_pairs(dataset, rows, settings)
+        self._digest = dataset.digest(rows, masks=outline(settings).reads_masks)
         pair = dataset.photo, dataset.sketch
         self._source, self._target = pair if settings.data.direction == "photo-to-sketch" else pair[::-1]
 
