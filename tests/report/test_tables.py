@@ -7,9 +7,11 @@ import subprocess
 import pytest
 
 from report.scripted import AWKWARD_NAMES, WORSE_GAINS, ablated
+from sketchlab.analysis.ablation import tables
 from sketchlab.record.events import Matched
 from sketchlab.report import frames
 from sketchlab.report.cells import sheets
+from sketchlab.report.findings import base_sentence
 from sketchlab.report.latex import latex
 from sketchlab.report.markdown import markdown
 from sketchlab.report.terminal import print_sheet
@@ -97,6 +99,21 @@ def test_published_values_are_marked_and_never_rescaled(awkward):
     assert theirs.scores[sheet.header.index("NLDA % ↑") - 2] == ("98.5",)
     row = csv_rows(awkward)[-2]
     assert (row["kind"], row["scoot"], row["published_scoot"]) == ("published", "", "49.71")
+
+
+def test_a_published_column_keeps_its_last_zeros(tmp_path):
+    published = {"Table I": {"base": {"fsim": 71.0, "fid": 40}, "other": {"fsim": 71.2, "fid": 100}}}
+    [sheet] = sheets(ablated(tmp_path, {}, published=published).record.state)
+    assert [line.scores[1:3] for line in sheet.sections[1][1]] == [[("71.0",), ("40",)], [("71.2",), ("100",)]]
+
+
+@pytest.mark.parametrize(
+    ("objective", "said"),
+    [("gain", "On gain, the base does not beat"), ("scoot", "On Scoot, the base beats"), ("fid", "the base beats")],
+)
+def test_the_base_is_held_against_the_untouched_photo_on_the_objective(tmp_path, objective, said):
+    [table] = tables(ablated(tmp_path, {}, objective, base=(0.9, 0.9, 0.9)).record.state)
+    assert said in base_sentence(table)
 
 
 def test_csv_keeps_precision_and_signs_but_no_formula(awkward):

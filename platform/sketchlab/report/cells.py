@@ -54,10 +54,7 @@ def sheet_of(table: Table, state: State) -> Sheet:
     untouched: list[Cell] = [(words.number(table.untouched.get(metric, math.nan), metric),) for metric in metrics]
     ours = [*(_line(row, metrics) for row in table.rows), Line(table.untouched_name, (), untouched)]
     theirs = [
-        (
-            f"Published, not comparable: {words.one_line(source)}",
-            [_published_line(name, values, metrics) for name, values in rows.items()],
-        )
+        (f"Published, not comparable: {words.one_line(source)}", _published_lines(rows, metrics))
         for source, rows in table.published.items()
     ]
     pairs = counted(state.declared.pairs[table.base].get("test", 0), "test pair")
@@ -108,8 +105,15 @@ def _score_cell(row: Row, metric: str) -> Cell:
     return _cell(level, f"Δ {words.number(difference, metric, '+')}", words.interval(low, high, metric))
 
 
-def _published_line(name: str, values: dict[str, float], metrics: list[str]) -> Line:
-    return Line(words.one_line(name), (), [(f"{values[m]:g}" if m in values else words.MISSING,) for m in metrics])
+def _published_lines(rows: dict[str, dict[str, float]], metrics: list[str]) -> list[Line]:
+    def printed(values: dict[str, float], metric: str) -> str:
+        if metric not in values:
+            return words.MISSING
+        # A number forgets its last zeros, so 71.0 takes its places from the 71.2 beside it.
+        places = max(len(f"{row.get(metric, 0):f}".rstrip("0").partition(".")[2]) for row in rows.values())
+        return f"{values[metric]:.{places}f}"
+
+    return [Line(words.one_line(name), (), [(printed(row, each),) for each in metrics]) for name, row in rows.items()]
 
 
 def _cell(*lines: str) -> Cell:

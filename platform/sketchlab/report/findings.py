@@ -10,7 +10,7 @@ from sketchlab.analysis.search import confirmations, edges
 from sketchlab.analysis.verdicts import MIN_PAIRS, LostRuns, Verdict
 from sketchlab.errors import counted
 from sketchlab.record.events import Chosen
-from sketchlab.record.state import Run, State
+from sketchlab.record.state import Run, State, merit
 from sketchlab.report import words
 from sketchlab.report.cells import VERDICTS
 
@@ -93,13 +93,16 @@ def edge_warnings(state: State, chosen: Chosen) -> list[str]:
 
 
 def base_sentence(table: Table) -> str:
-    base = table.rows[0]
-    gain = base.scores["gain"].mean
-    if not math.isfinite(gain):
+    base, objective = table.rows[0], table.objective
+    if not math.isfinite(base.scores["gain"].mean):
         return "No run of the base has a test score."
     means = words.scores({metric: spread.mean for metric, spread in base.scores.items()})
     seeds = counted(len(base.runs) - sum(base.lost.values()), "seed")
-    return f"The base {'scores above' if gain > 1 else 'does not beat'} the {table.untouched_name}: {means} ({seeds})."
+    ahead = merit(base.scores[objective].mean, objective) > merit(table.untouched[objective], objective)
+    return (
+        f"On {words.name_of(objective)}, the base {'beats' if ahead else 'does not beat'} the {table.untouched_name}: "
+        f"{means} ({seeds})."
+    )
 
 
 def variant_sentence(row: Row, table: Table) -> str:
