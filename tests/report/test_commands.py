@@ -83,6 +83,16 @@ def test_a_verdict_that_fid_contradicts_is_pointed_out(tmp_path, capsys, monkeyp
     assert doubted == (["worse", "better"] if slope > 0 else [])
 
 
+@pytest.mark.parametrize(("gain", "fid", "doubted"), [(1.2, 91, True), (1.2, 89, False), (0.9, 91, False)])
+@pytest.mark.parametrize("phase", ["search", "ablation"])
+def test_a_gain_that_fid_does_not_share_is_pointed_out(tmp_path, capsys, monkeypatch, phase, gain, fid, doubted):
+    monkeypatch.setattr("report.scripted.scores_at", lambda gain: scores_at(gain) | {"fid": fid})
+    script = Script(tmp_path, **({"search": SEARCH} if phase == "search" else {"ablation": {"seeds": 1}}))
+    script.run(phase, 1, gain, test=gain)
+    print_summary(Results(script.record))
+    assert ("FID prefers the untouched input to the drawings of toy" in capsys.readouterr().out) == doubted
+
+
 def test_printed_settings_can_be_pasted():
     keys = {"a": [3, 4], "b": [], "c": 5e-05, "d": False, "e": None, "f": "64x48", "g": "no", "h": 0.1 + 0.2}
     assert parse_overrides(shlex.split(pasteable(keys))) == keys

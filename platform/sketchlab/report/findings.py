@@ -13,6 +13,10 @@ from sketchlab.record.events import Chosen
 from sketchlab.record.state import Run, State, merit
 from sketchlab.report import words
 from sketchlab.report.cells import VERDICTS
+from sketchlab.study.spec import BASE
+
+FOND_OF_GRAIN = ("gain", "scoot")
+LOOK = "Look at the drawings: Scoot, and so gain, can reward a checkerboard or noise."
 
 
 def endings(runs: list[Run]) -> str:
@@ -41,13 +45,20 @@ def cautions(state: State, tables: Iterable[Table]) -> list[str]:
         f"({endings(state.runs_of(base, row, 'search'))})."
         for base, row in barren_searches(state)
     ]
-    found += [
-        f"FID contradicts the verdict on {words.subject(state, table.base, row.name)}. "
-        "Look at the drawings: Scoot, and so gain, can reward a checkerboard or noise."
-        for table in tables
-        for row in table.rows
-        if table.objective in ("gain", "scoot") and _fid_disagrees(row)
-    ]
+    if state.study.objective in FOND_OF_GRAIN:
+        doubts = [
+            f"FID contradicts the verdict on {words.subject(state, table.base, row.name)}."
+            for table in tables
+            for row in table.rows
+            if _fid_disagrees(row)
+        ]
+        doubts += [
+            f"FID prefers the untouched input to the drawings of {words.subject(state, base)}."
+            for base in state.study.bases
+            if _only_fid_prefers_the_input(state, base)
+        ]
+        if doubts:
+            found.append(" ".join([*doubts, LOOK]))
     if not is_finished(state):
         done, expected = runs_done(state)
         found.append(
@@ -62,6 +73,17 @@ def _fid_disagrees(row: Row) -> bool:
         return False
     _, low, high = row.differences["fid"]
     return {Verdict.BETTER: low > 0, Verdict.WORSE: high < 0}.get(row.comparison.verdict, False)
+
+
+def _only_fid_prefers_the_input(state: State, base: str) -> bool:
+    """On the test set, where FID has the most faces."""
+    runs = [run for run in state.active() if (run.proposal.base, run.proposal.variant) == (base, BASE)]
+    tests = [run.test.evaluation for run in runs if run.test and run.status == "finished"]
+
+    def lead(metric: str) -> float:
+        return sum(test.scores.get(metric, math.nan) - test.untouched.get(metric, math.nan) for test in tests)
+
+    return lead(state.study.objective) > 0 and lead("fid") > 0
 
 
 def winner_scores(state: State, chosen: Chosen) -> list[str]:
