@@ -18,7 +18,7 @@ from sketchlab.errors import UserError
 from sketchlab.images import encode_png
 from sketchlab.planning.setup import set_up
 from sketchlab.planning.stale import Review, declare
-from sketchlab.record.events import Ended
+from sketchlab.record.events import Allocation, Ended
 from sketchlab.record.journal import writing
 from sketchlab.storage import Folder
 from sketchlab.study.load import load_study
@@ -224,13 +224,23 @@ def test_a_base_with_recorded_work_is_not_given_up_unasked(tmp_path):
     assert [run.proposal.base for run in renamed.runs.values()] == ["a", "c"]
 
 
-@pytest.mark.parametrize("parts", [{"search": SEARCH}, {}], ids=["a search", "an unfinished run"])
-def test_renaming_a_base_does_not_give_up_work_unasked(tmp_path, parts):
+def test_a_base_with_an_unfinished_run_is_not_renamed_unasked(tmp_path):
     study = {"name": "s", "base": STUDY["base"]}
-    begun = run_without_ray(study | {"bases": {"a": parts}}, tmp_path, messages=3 if parts else 1).state
-    assert [run.settled for run in begun.active()] == [bool(parts)]
-    with pytest.raises(UserError, match="their base 'a' is left out or renamed"):
-        run_without_ray(study | {"bases": {"b": parts}}, tmp_path)
+    run_without_ray(study, tmp_path, messages=1)
+    with pytest.raises(UserError, match="their base 'base' is left out or renamed"):
+        run_without_ray(study | {"bases": {"first": {}}}, tmp_path)
+
+
+def test_a_base_whose_search_would_go_another_way_is_not_renamed_unasked(out):
+    with writing(Folder.at(out) / "s") as record:
+        record.append(record.state.declared.model_copy(update={"allocation": Allocation(concurrency=2)}))
+    with pytest.raises(UserError, match="their base 'base' is left out or renamed"):
+        run_without_ray(STUDY | {"bases": {"first": {}}}, out)
+
+
+def test_a_new_name_does_not_hide_stale_work(out):
+    with pytest.raises(UserError, match="objective was gain"):
+        run_without_ray(STUDY | {"bases": {"first": {}}, "objective": "fsim"}, out)
 
 
 def test_a_variant_that_equals_the_winner_is_not_run(tmp_path):

@@ -45,13 +45,13 @@ def refuse_stale_work(setup: Setup, record: Record, rerun: bool) -> Review:
 def review(setup: Setup, record: Record) -> Review:
     found, state, declared = Review(), record.state, setup.declaration()
     wanted = []
-    left_out = _left_out(state, setup.study) if state.declarations else set()
+    gone = state.study.bases.keys() - setup.study.bases.keys() if state.declarations else set()
+    heirs = {base: _heir(state, base, setup.study) for base in gone}
     for run in state.active():
         if _is_wanted(run, setup):
             wanted.append(run)
-        elif run.proposal.base in left_out:
-            # Its winner, checkpoints and best generator would go too.
-            found.stale[run.id] = f"their base {run.proposal.base!r} is left out or renamed, and would be given up"
+        elif run.proposal.base in heirs and (why := _lost_with_its_base(run, heirs[run.proposal.base], setup)):
+            found.stale[run.id] = why
         else:
             found.unwanted.append(run.id)
 
@@ -92,19 +92,32 @@ def review(setup: Setup, record: Record) -> Review:
     return found
 
 
-def _left_out(state: State, now: Study) -> set[str]:
-    """The bases that are gone, less those that stand unchanged under a new name and can take all their work along.
-
-    A search cannot: it would be proposed anew, and differently. Nor can an unfinished run, whose checkpoints would go.
-    """
+def _heir(state: State, base: str, now: Study) -> str | None:
+    """The new name under which a base stands unchanged, if its work can follow it there."""
     before = state.study.bases
-    added = [base.model_dump(mode="json") for name, base in now.bases.items() if name not in before]
-    rooted = {run.proposal.base for run in state.active() if run.proposal.phase != "ablation" or not run.settled}
-    return {
-        name
-        for name, base in before.items()
-        if name not in now.bases and (name in rooted or base.model_dump(mode="json") not in added)
-    }
+    added = {name: each.model_dump(mode="json") for name, each in now.bases.items() if name not in before}
+    twins = [name for name in added if added[name] == before[base].model_dump(mode="json")]
+    return twins[0] if twins and _can_move(state, base) else None
+
+
+def _can_move(state: State, base: str) -> bool:
+    """Runs move by being retired, which deletes checkpoints, and proposed again.
+
+    A search makes the same proposals again only if it never changed, and ran one trial at a time.
+    """
+    search = state.study.bases[base].search
+    is_replayable = search is None or all(
+        declared.allocation.concurrency == 1 and declared.study.bases[base].search == search
+        for declared in state.declarations
+        if base in declared.study.bases
+    )
+    return is_replayable and all(run.settled for run in state.active() if run.proposal.base == base)
+
+
+def _lost_with_its_base(run: Run, heir: str | None, setup: Setup) -> str | None:
+    if heir is None:  # its winner, checkpoints and best generator would go too
+        return f"their base {run.proposal.base!r} is left out or renamed, and would be given up"
+    return _changes(run, setup, run.proposal.searched, heir)
 
 
 def _is_wanted(run: Run, setup: Setup) -> bool:
@@ -134,10 +147,10 @@ def _outside(searched: Keys, search: Search) -> str | None:
     return None
 
 
-def _changes(run: Run, setup: Setup, searched: Keys) -> str | None:
-    proposal, then = run.proposal, run.proposal.identity
-    settings = setup.settings(proposal.base, proposal.variant, searched, proposal.seed_offset, proposal.phase)
-    now = setup.identity(proposal.base, settings)
+def _changes(run: Run, setup: Setup, searched: Keys, heir: str | None = None) -> str | None:
+    proposal, then, base = run.proposal, run.proposal.identity, heir or run.proposal.base
+    settings = setup.settings(base, proposal.variant, searched, proposal.seed_offset, proposal.phase)
+    now = setup.identity(base, settings)
     changed = [key for key in now | then if then.get(key) != now.get(key)]
     digests = ("pairs", "code")
     phrases = [
