@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 import torch
 
+from pairs import write_pairs
 from sketchlab.analysis.ablation import tables
 from sketchlab.analysis.completion import is_finished
 from sketchlab.analysis.pace import present_leg, seconds_left
@@ -236,6 +237,14 @@ def test_a_base_whose_search_would_go_another_way_is_not_renamed_unasked(out):
         record.append(record.state.declared.model_copy(update={"allocation": Allocation(concurrency=2)}))
     with pytest.raises(UserError, match="their base 'base' is left out or renamed"):
         run_without_ray(STUDY | {"bases": {"first": {}}}, out)
+
+
+@pytest.mark.parametrize("name", ["a", "renamed"])
+def test_new_test_pairs_do_not_retrain_discarded_generators_unasked(tmp_path, name):
+    study = {"name": "s", "base": TINY, "ablation": {"seeds": 2}}
+    run_without_ray(study | {"bases": {"a": {}}}, tmp_path, data=write_pairs(tmp_path / "two"))
+    with pytest.raises(UserError, match="1 run: the test pairs changed"):
+        run_without_ray(study | {"bases": {name: {}}}, tmp_path, data=write_pairs(tmp_path / "three", test=3))
 
 
 def test_a_new_name_does_not_hide_stale_work(out):

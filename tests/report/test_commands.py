@@ -89,6 +89,7 @@ def test_a_gain_that_fid_does_not_share_is_pointed_out(tmp_path, capsys, monkeyp
     monkeypatch.setattr("report.scripted.scores_at", lambda gain: scores_at(gain) | {"fid": fid})
     script = Script(tmp_path, **({"search": SEARCH} if phase == "search" else {"ablation": {"seeds": 1}}))
     script.run(phase, 1, gain, test=gain)
+    script.run(phase, 2, gain, test=float("nan"))
     print_summary(Results(script.record))
     assert ("FID prefers the untouched input to the drawings of toy" in capsys.readouterr().out) == doubted
 

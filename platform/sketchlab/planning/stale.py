@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from sketchlab.config.settings import Keys
 from sketchlab.errors import UserError, counted
 from sketchlab.planning.setup import Setup
-from sketchlab.record.events import Retired
+from sketchlab.record.events import Declared, Retired
 from sketchlab.record.journal import Record
 from sketchlab.record.run_files import GENERATOR
 from sketchlab.record.state import Run, State
@@ -50,7 +50,9 @@ def review(setup: Setup, record: Record) -> Review:
     for run in state.active():
         if _is_wanted(run, setup):
             wanted.append(run)
-        elif run.proposal.base in heirs and (why := _lost_with_its_base(run, heirs[run.proposal.base], setup)):
+        elif run.proposal.base in heirs and (
+            why := _lost_with_its_base(run, heirs[run.proposal.base], setup) or _untestable(run, declared, record)
+        ):
             found.stale[run.id] = why
         else:
             found.unwanted.append(run.id)
@@ -79,10 +81,7 @@ def review(setup: Setup, record: Record) -> Review:
             )
         else:
             why = "a search was added, and the ablation starts from its winner"
-        outdated = run.test and not declared.is_tested_on(run.test.evaluation.references)
-        if not why and outdated and not record.run_folder(run.id).has(GENERATOR):
-            why = "the test pairs changed, and their generators were not kept (`keep: all` keeps them)"
-        if why:
+        if why := why or _untestable(run, declared, record):
             found.stale[run.id] = why
 
     # A run that never reported holds no work to lose.
@@ -111,13 +110,20 @@ def _can_move(state: State, base: str) -> bool:
         for declared in state.declarations
         if base in declared.study.bases
     )
-    return is_replayable and all(run.settled for run in state.active() if run.proposal.base == base)
+    return is_replayable and not any(run.lacks_work(test=False) for run in state.active() if run.proposal.base == base)
 
 
 def _lost_with_its_base(run: Run, heir: str | None, setup: Setup) -> str | None:
     if heir is None:  # its winner, checkpoints and best generator would go too
         return f"their base {run.proposal.base!r} is left out or renamed, and would be given up"
     return _changes(run, setup, run.proposal.searched, heir)
+
+
+def _untestable(run: Run, declared: Declared, record: Record) -> str | None:
+    outdated = run.test and not declared.is_tested_on(run.test.evaluation.references)
+    if outdated and not record.run_folder(run.id).has(GENERATOR):
+        return "the test pairs changed, and their generators were not kept (`keep: all` keeps them)"
+    return None
 
 
 def _is_wanted(run: Run, setup: Setup) -> bool:

@@ -81,7 +81,8 @@ def _only_fid_prefers_the_input(state: State, base: str) -> bool:
     tests = [run.test.evaluation for run in runs if run.test and run.status == "finished"]
 
     def lead(metric: str) -> float:
-        return sum(test.scores.get(metric, math.nan) - test.untouched.get(metric, math.nan) for test in tests)
+        leads = (test.scores.get(metric, math.nan) - test.untouched.get(metric, math.nan) for test in tests)
+        return sum(filter(math.isfinite, leads))  # blank drawings have no score
 
     return lead(state.study.objective) > 0 and lead("fid") > 0
 
