@@ -12,12 +12,8 @@ def latest_single_run(state: State) -> Run | None:
 
 
 def barren_searches(state: State) -> list[tuple[str, str]]:
-    """The base and row of each search whose trials so far have all ended, and none of them usably."""
-    return [
-        (stage.base, stage.row)
-        for stage, runs, _ in tallies(state)
-        if stage.phase == "search" and runs and all(run.settled and run.status != "finished" for run in runs)
-    ]
+    """The base and row of each."""
+    return [(tally.stage.base, tally.stage.row) for tally in tallies(state) if tally.is_barren]
 
 
 def runs_done(state: State) -> tuple[int, int]:

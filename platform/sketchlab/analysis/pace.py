@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from sketchlab.analysis.completion import barren_searches, latest_single_run, runs_done
+from sketchlab.analysis.completion import latest_single_run, runs_done
 from sketchlab.analysis.workload import Stage, Tally, share_done, tallies
 from sketchlab.record.state import Run, State
 
@@ -23,7 +23,8 @@ class Leg:
 
 def present_leg(state: State) -> Leg:
     """Small trials say nothing of a full run's pace, so a search with a scale is followed apart from the rest."""
-    every, barren = tallies(state), barren_searches(state)
+    every = tallies(state)
+    barren = {(tally.stage.base, tally.stage.row) for tally in every if tally.is_barren}
     searching = any(
         tally.stage.small and tally.settled < tally.expected
         for tally in every

@@ -30,6 +30,12 @@ class Tally(NamedTuple):
     def settled(self) -> int:
         return sum(run.settled for run in self.runs)
 
+    @property
+    def is_barren(self) -> bool:
+        """Whether it is a search whose trials so far have all ended, and none of them usably."""
+        unusable = all(run.settled and run.status != "finished" for run in self.runs)
+        return self.stage.phase == "search" and bool(self.runs) and unusable
+
 
 def stages(name: str, base: Base) -> list[Stage]:
     found = []

@@ -40,7 +40,7 @@ class Row:
         model = self.settings["model.name"]
         title = f"base ({MODEL_TITLES.get(model, model)})" if self.name == BASE else self.name
         if self.checkpoint:
-            title += f", at epoch {epoch_of(self.checkpoint)} of {self.settings['train.epochs']}"
+            title += f", at epoch {epoch_of(self.checkpoint)} of {self.chosen.epochs}"
         return title
 
 
