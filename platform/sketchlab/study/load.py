@@ -16,7 +16,7 @@ from sketchlab.study.spec import BASE, Base, Study
 
 StudySource = str | Path | Mapping[str, Any]
 
-STUDY_KEYS = ("name", "objective", "resources", "budget", "keep")
+STUDY_KEYS = ("name", "objective", "resources", "budget", "keep", "upload_faces")
 PHASES = ("search", "ablation")
 # Under these, one name may hold dots: `search.space.train.lr` is the key `train.lr`.
 TABLES = ("search.space.", "search.scale.", "ablation.variants.")

@@ -199,3 +199,5 @@ class Study(Part):
     budget: Budget = Budget()
     keep: Literal["best", "all"] = "best"
     """Whose generators are kept: a search's leaders and each row's best seed, or every finished run's."""
+    upload_faces: bool = False
+    """Whether pictures of faces are sent to the MLflow server that `MLFLOW_TRACKING_URI` names."""
