@@ -6,8 +6,7 @@ from contextlib import contextmanager
 
 import pytest
 
-from sketchlab.config import generators
-from sketchlab.planning.code import scoring_code, training_code
+from sketchlab.config import imports
 from studies import TINY
 
 FILES = {
@@ -97,9 +96,7 @@ def forget_modules():
     """As if a new process had begun."""
     for name in (*FILES, "nets", "terms"):
         sys.modules.pop(name.removesuffix(".py"), None)
-    training_code.cache_clear()
-    scoring_code.cache_clear()
-    generators._outlines.clear()
+    imports._checked.clear()
     importlib.invalidate_caches()
 
 
@@ -111,6 +108,7 @@ def working_in(folder, files=FILES):
     with pytest.MonkeyPatch.context() as patch:
         patch.chdir(folder)
         patch.setattr(sys, "path", list(sys.path))
+        patch.setattr(imports, "_folders", [])
         patch.setattr(sys, "dont_write_bytecode", True)  # an edit within the second would go unnoticed
         forget_modules()
         try:

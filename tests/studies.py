@@ -5,6 +5,7 @@ import torch
 from sketchlab.cluster.campaign import Campaign
 from sketchlab.planning.setup import set_up
 from sketchlab.planning.stale import declare, refuse_stale_work
+from sketchlab.record.events import Ended
 from sketchlab.record.journal import writing
 from sketchlab.storage import Folder
 from sketchlab.study.load import load_study
@@ -38,15 +39,20 @@ def outcomes(record, test=True):
     }
 
 
-def run_without_ray(document, out, overrides=None, data=None, rerun=False, messages=None):
-    """The real campaign and training loop, one run after another. It breaks off after `messages`, as if killed."""
+def run_without_ray(document, out, overrides=None, data=None, rerun=False, messages=None, fails=None):
+    """The real campaign and training loop, one run after another. It breaks off after `messages`, as if killed.
+
+    The runs for which `fails` is true end in an error, as on a card that is too small.
+    """
     setup = set_up(load_study(document, overrides), data)
     with writing(Folder.at(out) / setup.study.name) as record:
         declare(setup, record, refuse_stale_work(setup, record, rerun))
         campaign = Campaign(setup, record)
         seen = 0
         while task := campaign.next_task():
-            for message in execute(task, Team(torch.device("cpu"))):
+            failing = fails and fails(record.state.runs[task.run])
+            failure = [Ended(run=task.run, status="failed", message="RuntimeError: the card is too small")]
+            for message in failure if failing else execute(task, Team(torch.device("cpu"))):
                 going = campaign.observe(message)
                 if (seen := seen + 1) == messages:
                     return record

@@ -1,4 +1,5 @@
 import csv
+import importlib
 import json
 import os
 import sys
@@ -9,13 +10,14 @@ import pytest
 import torch
 from PIL import Image
 
-from own_code import OWN, forget_modules, working_in
+from own_code import FILES, OWN, forget_modules, working_in
 from sketchlab.config.resolve import resolve
 from sketchlab.data.dataset import prepare
 from sketchlab.errors import UserError
 from sketchlab.record.run_files import GENERATOR
 from sketchlab.report.views import write_views
 from sketchlab.storage import Folder
+from sketchlab.study.load import load_study
 from sketchlab.training.artist import Artist
 from sketchlab.training.gan import Gan
 from sketchlab.training.team import Team
@@ -177,3 +179,50 @@ def test_a_file_of_weights_cannot_call_what_is_no_network(name, folder, monkeypa
         Artist.load(folder)
     assert not called
     assert not (folder / "ran").exists()
+
+
+@pytest.mark.parametrize("imported_first", [False, True], ids=["by sketchlab", "by the notebook"])
+def test_an_edit_between_two_calls_in_one_process_is_noticed(folder, monkeypatch, imported_first):
+    monkeypatch.setattr(sys, "dont_write_bytecode", False)
+    study, parts = {"name": "study", "base": OWN}, folder / "my_parts.py"
+    if imported_first:
+        sys.path.append(str(folder))
+        importlib.import_module("my_nets")
+    else:
+        run_without_ray(study, "out")
+    times = parts.stat().st_atime_ns, parts.stat().st_mtime_ns
+    parts.write_text(parts.read_text().replace("0.2", "0.9"))
+    os.utime(parts, ns=times)  # as after an edit within the second, which the .pyc file hides
+    if not imported_first:
+        with pytest.raises(UserError, match="the training code changed"):
+            run_without_ray(study, "out")
+    record = run_without_ray(study, "out", rerun=True)
+    [run] = record.state.active()
+    assert Artist.load(record.run_folder(run.id)).generator[0].extra[1].negative_slope == 0.9
+
+
+def test_a_module_that_was_not_edited_is_not_imported_again():
+    load_study({"name": "study", "base": OWN})
+    first = sys.modules["my_nets"]
+    load_study({"name": "study", "base": OWN})
+    assert sys.modules["my_nets"] is first
+
+
+def test_two_studies_in_one_process_each_get_the_module_in_their_own_folder(tmp_path):
+    def slope_of(name, slope=None):
+        home = tmp_path / name
+        if slope:
+            home.mkdir()
+            (home / "nets.py").write_text(FILES["my_nets.py"].replace("slope=1.0", f"slope={slope}"))
+            (home / "s.yaml").write_text(json.dumps({"base": OWN | {"model.name": "nets:Net"}}))
+        return resolve(load_study(home / "s.yaml").bases["base"].settings).model.options["slope"]
+
+    assert [slope_of("a", 2.0), slope_of("b", 3.0), slope_of("a")] == [2, 3, 2]
+
+
+def test_pythons_and_numpys_random_numbers_follow_the_seed(folder):
+    noise = "image = image + random.random() * np.random.rand()\n        return torch.tanh(self.slope"
+    text = FILES["my_nets.py"].replace("return torch.tanh(self.slope", noise)
+    (folder / "my_nets.py").write_text(f"import random\nimport numpy as np\n{text}")
+    first, second = (run_without_ray({"name": "study", "base": OWN}, out).state.active()[0] for out in "ab")
+    assert first.losses == second.losses

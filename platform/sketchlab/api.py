@@ -7,11 +7,13 @@ from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
 
+from sketchlab.config.imports import look_again
 from sketchlab.config.settings import Keys
 from sketchlab.defaults import DEFAULT_OUT
 from sketchlab.errors import UserError
 from sketchlab.planning.setup import set_up
 from sketchlab.planning.solo import train_here
+from sketchlab.planning.stale import refuse_forgotten_data
 from sketchlab.planning.switches import Switches
 from sketchlab.record.journal import Record, writing
 from sketchlab.report.results import Results
@@ -37,6 +39,7 @@ def run(
     spec, root = load_study(study, overrides), _lasting(out)
     if spec.name == TRAIN:
         raise UserError(f"The name {TRAIN!r} is kept for `sketchlab train`. Give the study another: name=NEW.")
+    refuse_forgotten_data(Record(root / spec.name).state, data)
     setup = set_up(spec, _data_folder(data))
     Switches(setup).refuse_dead_ones()
 
@@ -70,6 +73,7 @@ def train(
 
 def load(model: Location, device: str | None = None) -> Artist:
     """A trained generator, from a study's `best/<base>` folder."""
+    look_again()
     return Artist.load(model, device)
 
 

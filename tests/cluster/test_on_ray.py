@@ -10,7 +10,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from machines import BIN, ROOT, Watch, can_mount, free_port, wait_for
-from studies import TINY
+from studies import TINY, outcomes, run_without_ray
 
 pytestmark = pytest.mark.slow
 
@@ -65,6 +65,48 @@ def test_bad_runs_fail_alone_on_a_private_cluster_that_listens_on_loopback_only(
     assert "memory / seed 1: failed (It ran out of memory. Lower train.batch" in log
     assert "a bug that shows only on workers" in log
     assert log.count("crash / seed 1: stopped") == 2
+
+
+MEDDLER = """
+import torch
+from torch import nn
+from sketchnets import losses
+
+plain_l1 = losses.l1
+losses.l1 = lambda fake, real: 3 * plain_l1(fake, real)
+runs = []
+
+class Net(nn.Conv2d):
+    def __init__(self):
+        super().__init__(3, 1, 3, padding=1)
+        runs.append(self)
+
+    def forward(self, image):
+        return torch.tanh(super().forward(image) + 0.01 * len(runs) + torch.zeros(1) * {edit})
+"""
+
+
+@pytest.mark.parametrize("workers", [1, 2])
+def test_a_run_is_not_changed_by_earlier_runs_of_its_worker_nor_by_an_edit_meanwhile(cluster, out, workers):
+    (module := cluster.folder / "meddler.py").write_text(MEDDLER.format(edit=1))
+    base = TINY | {"train.batch": 16 // workers}
+    study = {"name": "s", "base": base, "resources": {"concurrency": 1, "cpus": 1, "workers": workers}}
+    study["ablation"] = {"seeds": 2, "variants": {"mine": {"model.name": "meddler:Net"}}}
+    cluster.start_head(2)
+    job = cluster.run(study, out)
+    job.says("runs or more")
+    module.write_text(MEDDLER.format(edit="undefined"))
+    job.ends()
+    found = outcomes(Watch(out, "s").record)
+    alone = outcomes(run_without_ray(study | {"base": TINY, "ablation": {"seeds": 2}}, cluster.folder / "alone"))
+    for seed in (1, 2):
+        ours, theirs = (each[f"base / seed {seed}", "ablation"][2] for each in (found, alone))
+        assert ours[2] == (theirs[2] if workers == 1 else pytest.approx(theirs[2], rel=1e-3))
+    if workers == 1:  # the module's own state: its second seed, as the first run of a fresh worker
+        module.write_text(MEDDLER.format(edit=1))
+        mine = base | {"model.name": "meddler:Net", "train.seed": 1}
+        cluster.run(study | {"name": "t", "base": mine, "ablation": {"seeds": 1}}, out).ends()
+        assert outcomes(Watch(out, "t").record)["base / seed 1", "ablation"] == found["mine / seed 2", "ablation"]
 
 
 def test_what_every_run_would_meet_ends_the_study_early(cluster, out):

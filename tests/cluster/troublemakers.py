@@ -3,7 +3,6 @@
 import os
 import signal
 
-import ray
 import torch
 from torch import nn
 
@@ -16,7 +15,7 @@ class Ramp(nn.Module):
         self.level, self.trouble, self.weight = level, trouble, nn.Parameter(torch.zeros(1))
 
     def forward(self, image):
-        if ray.is_initialized():  # not in the driver's checks, which come before it joins the cluster
+        if "RAY_JOB_ID" in os.environ:  # on a worker, and not in the driver's checks
             if self.trouble == "memory":
                 torch.empty(2**50)
             if self.trouble == "error":

@@ -91,6 +91,5 @@ def test_a_comment_is_no_change_of_code(tmp_path):
     ]
     digests = []
     for text in versions:
-        (tmp_path / "a.py").write_text(text)
-        digests.append(digest_of([tmp_path / "a.py"]))
+        digests.append(digest_of((text.encode(),)))
     assert digests[0] == digests[1] != digests[2]

@@ -2,7 +2,9 @@
 
 import math
 import statistics
+from collections.abc import Collection
 from dataclasses import dataclass
+from typing import Any
 
 from sketchlab.analysis.verdicts import Comparison, Design, compare, interval
 from sketchlab.config.settings import Keys
@@ -27,7 +29,9 @@ class Row:
     differences: dict[str, tuple[float, float, float]]  # by metric: variant minus base, then its interval
     comparison: Comparison | None  # on the objective; None for the base, and for a variant that equals it
     same_as_base: bool
-    lost: dict[str, int]  # seeds without a score, by cause: diverged, failed, or blank drawings
+    lost: dict[str, int]  # seeds that count against it, by cause: diverged, or blank test drawings
+    failed: list[Run]  # runs that it still needs and that ended in an error: its own, then the base's
+    implied: dict[str, tuple[Any, Any]]  # defaults that differ from the base's: the base's value, then its own
 
 
 @dataclass(frozen=True)
@@ -52,10 +56,14 @@ def design_of(state: State, base: str) -> Design:
 
 
 def ended_seeds(state: State, base: str, row: str) -> list[Run]:
-    """A row's runs from its first seed on, as far as all have an outcome. Fast seeds never jump the queue."""
+    """A row's runs from its first seed on, up to the first that has no result.
+
+    Seeds are used in order, so that runs which end early cannot bias the verdict. A failed run has no result: an error
+    says nothing about the idea.
+    """
     runs = []
     for number, run in enumerate(state.runs_of(base, row, "ablation")[: state.study.bases[base].seeds.max], 1):
-        if run.proposal.number != number or not run.settled or (run.status == "finished" and run.test is None):
+        if run.proposal.number != number or run.lacks_work(test=True):
             break
         runs.append(run)
     return runs
@@ -82,12 +90,26 @@ def seeds_wanted(state: State, base: str) -> dict[str, int]:
     return {BASE: max([declared.seeds.min, *wanted.values()])} | wanted
 
 
+def failed_seeds(state: State, base: str, row: str) -> list[Run]:
+    """The failed runs that keep a row from being complete."""
+    declared = state.study.bases[base]
+    needed = declared.seeds.min if row == BASE else judge(state, base, row).next_look or 0
+    runs = (run for name in dict.fromkeys([row, BASE]) for run in state.runs_of(base, name, "ablation"))
+    return [run for run in runs if run.status == "failed" and run.proposal.number <= needed]
+
+
+def implied_changes(base: Keys, row: Keys, typed: Collection[str]) -> dict[str, tuple[Any, Any]]:
+    """The settings in which a row differs from the base, though nobody typed them: another model's defaults, say."""
+    shared = (key for key in base if key in row and key not in (*typed, "train.seed"))
+    return {key: (base[key], row[key]) for key in shared if base[key] != row[key]}
+
+
 def tables(state: State) -> list[Table]:
     """One for each base whose ablation has an outcome to show."""
     begun = [
         base
         for base, declared in state.study.bases.items()
-        if any(ended_seeds(state, base, row) for row in declared.rows)
+        if any(ended_seeds(state, base, row) or failed_seeds(state, base, row) for row in declared.rows)
     ]
     return [_table(state, base) for base in begun]
 
@@ -140,7 +162,18 @@ def _row(state: State, base: str, name: str, metrics: list[str]) -> Row:
         comparison=comparison,
         same_as_base=same,
         lost={cause: causes.count(cause) for cause in causes},
+        failed=[] if same else failed_seeds(state, base, name),
+        implied=_implied(state, base, name),
     )
+
+
+def _implied(state: State, base: str, name: str) -> dict[str, tuple[Any, Any]]:
+    partners, runs = (state.runs_of(base, row, "ablation") for row in (BASE, name))
+    if not (partners and runs):
+        return {}
+    theirs, ours = partners[0].proposal, runs[0].proposal
+    typed = [*state.study.bases[base].rows[name], *theirs.searched, *ours.searched]
+    return implied_changes(theirs.settings, ours.settings, typed)
 
 
 def spread_of(scores: list[float]) -> Spread:

@@ -1,5 +1,6 @@
 """Whether a study has reached its end."""
 
+from sketchlab.analysis.ablation import failed_seeds
 from sketchlab.analysis.search import full_size_winner
 from sketchlab.analysis.workload import tallies
 from sketchlab.record.state import Run, State
@@ -30,6 +31,7 @@ def is_finished(state: State) -> bool:
         return done == expected
     searches = [(stage.base, stage.row) for stage, _, _ in tallies(state) if stage.phase == "search"]
     winners = filter(None, (full_size_winner(state, base) for base in state.study.bases))
-    to_test = [*winners, *(run for run in state.active() if run.proposal.phase == "ablation")]
-    untested = any(run.status == "finished" and run.test is None for run in to_test)
-    return done == expected and all(search in state.winners for search in searches) and not untested
+    seeds = (run for run in state.active() if run.proposal.phase == "ablation" and run.status == "finished")
+    untested = any(run.lacks_work(test=True) for run in (*winners, *seeds))
+    failed = any(failed_seeds(state, name, row) for name, base in state.study.bases.items() for row in base.rows)
+    return done == expected and all(search in state.winners for search in searches) and not (untested or failed)

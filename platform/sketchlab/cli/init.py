@@ -29,10 +29,10 @@ def init(
     if out.exists():
         raise UserError(f"{out} exists, and is never overwritten. Name another file with --out.")
 
-    from sketchlab.config.plugins import look_in
+    from sketchlab.config.imports import look_again
     from sketchlab.planning.first_study import first_study
 
-    look_in(out.parent)
+    look_again(out.parent)
     study = first_study(source, model, mask_layout)
     try:
         out.parent.mkdir(parents=True, exist_ok=True)

@@ -28,7 +28,7 @@ def plan(
     from sketchlab.config.yaml_text import parse_overrides
     from sketchlab.planning.cost import peak_memory, plan_rows
     from sketchlab.planning.setup import set_up
-    from sketchlab.planning.stale import review
+    from sketchlab.planning.stale import refuse_forgotten_data, review
     from sketchlab.planning.switches import Switches
     from sketchlab.record.events import Allocation
     from sketchlab.record.journal import Record
@@ -37,10 +37,11 @@ def plan(
     from sketchlab.training.hardware import choose_device, device_name, fastest_precision
 
     spec, chosen = load_study(study, parse_overrides(overrides or [])), choose_device(device)
-    setup = set_up(spec, data, need_weights=False)
-    Switches(setup).refuse_dead_ones()
     record = Record(Folder.at(out) / spec.name)
     state = record.state
+    refuse_forgotten_data(state, data)
+    setup = set_up(spec, data, need_weights=False)
+    Switches(setup).refuse_dead_ones()
     precision = state.declared.precision if state.runs else fastest_precision(chosen)
     setup = replace(setup, precision=precision, allocation=Allocation(workers=spec.resources.workers))
     found = review(setup, record)
@@ -72,18 +73,21 @@ def plan(
 
 
 def _print_plan(plan: dict[str, Any], study: "Study") -> None:
-    timed, several_bases, budget = "hours" in plan, len(study.bases) > 1, study.budget.gpu_hours
+    from sketchlab.report.words import implied_note
+
+    timed, budget = "hours" in plan, study.budget.gpu_hours
+    names = [f"{row['base']} / {row['name']}" if len(study.bases) > 1 else row["name"] for row in plan["variants"]]
     print_table(
         ["variant", "parameters", "runs", "done", *(["seconds a step", "hours left"] if timed else [])],
         (
             [
-                f"{row['base']} / {row['name']}" if several_bases else row["name"],
+                name,
                 f"{row['parameters']:,}",
                 _span(row["runs"], row["most_runs"], "d"),
                 str(row["runs_done"]),
                 *([f"{row['step_seconds']:.3f}", _span(row["hours"], row["most_hours"], ",.2f")] if timed else []),
             ]
-            for row in plan["variants"]
+            for name, row in zip(names, plan["variants"], strict=True)
         ),
     )
     print(f"\nRuns: {_span(plan['runs'], plan['most_runs'], 'd')}, of which {plan['runs_done']} are done.")
@@ -98,6 +102,9 @@ def _print_plan(plan: dict[str, Any], study: "Study") -> None:
             print("The upper figures hold if every verdict stays open.")
         if budget and plan["hours"] > budget:
             print(f"At this pace the budget of {budget:g} GPU hours ends the study early.")
+    for name, row in zip(names, plan["variants"], strict=True):
+        if row["implied"]:
+            print(implied_note(name, row["implied"]))
     for reason in plan["redo"]:
         print(f"To be redone, with --rerun: {reason}.")
     for problem in plan["problems"]:

@@ -65,7 +65,7 @@ def _print_best_settings(state: State, base: str, row: str) -> None:
 
 def _print_single_run(run: Run, state: State) -> None:
     if run.status != "finished":
-        why = f": {findings.cause(run)}" if run.ended else ""
+        why = f": {words.cause(run)}" if run.ended else ""
         print(f"Run {run.proposal.number} {run.status if run.ended else 'is running'} at epoch {run.epoch}{why}.")
         if earlier := best_run(state, run.proposal.base):
             print(f"best/{run.proposal.base} holds run {earlier.proposal.number}, not this one.")
@@ -87,6 +87,8 @@ def _print_single_run(run: Run, state: State) -> None:
         ]
         print_table(["Split", "Drawn by", *map(words.heading, metrics)], rows)
         for note in words.fid_note(each.fid_network for each in found):
+            print(note)
+        for note in words.overlap_note(state, run.proposal.base) if run.test else ():
             print(note)
     if run.test is None:
         print("It has no test score. Once the settings are final, run the same command with --test.")

@@ -7,7 +7,7 @@ from sketchlab.analysis.ablation import seeds_wanted
 from sketchlab.analysis.search import confirmations, confirmed_standing, ranked_trials
 from sketchlab.cluster.sampler import Sampler
 from sketchlab.config.settings import Keys
-from sketchlab.planning.proposals import propose
+from sketchlab.planning.proposals import propose, resume
 from sketchlab.planning.setup import Setup
 from sketchlab.planning.switches import Switches
 from sketchlab.progress import say
@@ -38,8 +38,7 @@ class Agenda:
         for base in sorted(self._setup.study.bases, key=busy.count):
             for run, test in self._needs(base):
                 if self._is_due(run, test):
-                    if run.status in ("failed", "stopped"):
-                        self._record.append(run.proposal.again())
+                    resume(run, self._record)
                     self._taken.add((run.id, test))
                     self.running[run.id] = run
                     return run, test
@@ -51,9 +50,6 @@ class Agenda:
     def _is_due(self, run: Run, test: bool) -> bool:
         """Each job launches a run once. One that failed in an earlier job is tried again."""
         return (run.id, test) not in self._taken and run.id not in self.running and run.lacks_work(test)
-
-    def _is_awaited(self, runs: list[Run]) -> bool:
-        return any(run.id in self.running for run in runs)
 
     def _needs(self, name: str) -> Iterator[Need]:
         """The runs that a base needs, in order. Each is proposed only when the caller asks for it."""
@@ -83,7 +79,8 @@ class Agenda:
                 number = min(set(range(1, len(trials) + 2)) - {run.proposal.number for run in trials})
                 trials.append(self._propose(base, row, "search", number, chosen))
                 yield trials[-1]
-        if self._is_awaited(trials) or not (leaders := ranked_trials(self._state, base, row)[: search.confirm.top]):
+        leaders = ranked_trials(self._state, base, row)[: search.confirm.top]
+        if not leaders or any(run.id in self.running for run in trials):
             return
 
         winner, score = leaders[0], leaders[0].score(objective)
@@ -93,7 +90,8 @@ class Agenda:
                 for trial in leaders:
                     repeats[trial.id].append(self._confirmation(trial, offset))
                     yield repeats[trial.id][-1]
-            if any(map(self._is_awaited, repeats.values())):
+            # A failed confirmation says nothing about its trial, so the winner waits until a later job has redone it.
+            if any(run.lacks_work(test=False) for runs in repeats.values() for run in runs):
                 return
             standings = {name: confirmed_standing(runs, objective) for name, runs in repeats.items()}
             winner = max(leaders, key=lambda trial: (standings[trial.id][0], merit(standings[trial.id][1], objective)))

@@ -1,11 +1,11 @@
 """The driver's side of a study: hands out tasks, records what they report, and says which should stop."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 
 from sketchlab.analysis.early_stopping import should_prune
 from sketchlab.analysis.retention import dispensable
 from sketchlab.cluster.agenda import Agenda
-from sketchlab.cluster.failures import Streak, Strikes, with_advice
+from sketchlab.cluster.failures import CrashCounter, FailureStreak, with_advice
 from sketchlab.cluster.gauge import Gauge, Reading
 from sketchlab.errors import UserError
 from sketchlab.planning.proposals import task_for
@@ -20,17 +20,17 @@ from sketchlab.training.task import Message, Task, Tick
 
 
 class Campaign:
-    """`depots` is where other machines find data and weights. `nodes_lost` counts the cluster's dead nodes."""
+    """`depots` is where other machines find data and weights. `dead_nodes` gives the ids of lost nodes."""
 
     def __init__(
-        self, setup: Setup, record: Record, depots: Folder | None = None, nodes_lost: Callable[[], int] = lambda: 0
+        self, setup: Setup, record: Record, depots: Folder | None = None, dead_nodes: Callable[[], set[str]] = set
     ) -> None:
         self._setup, self._record = setup, record
         self._supplies = {base: ground.supplies(depots) for base, ground in setup.grounds.items()}
         self._agenda = Agenda(setup, record)
-        self._strikes = Strikes(nodes_lost)
+        self.crashes = CrashCounter(dead_nodes)
         self._ticks: dict[str, Tick] = {}  # of running runs, since their last report
-        self._streak = Streak(record.state)
+        self._streak = FailureStreak(record.state)
         self._holders: dict[tuple[str, str], dict[str, Run]] = {}  # by row: runs that may still have a generator
         self._waiting = False
         self._gauge = Gauge(record.state)
@@ -42,9 +42,9 @@ class Campaign:
 
     def next_task(self) -> Task | None:
         """None if nothing can start now. If the campaign is also idle, it is over."""
-        if self._streak.is_ominous and self.idle:
+        if self._streak.should_abort and self.idle:
             self.halted = self._streak.explanation
-        if self._waiting or self.halted or self._streak.is_ominous:  # those still running may yet end the streak
+        if self._waiting or self.halted or self._streak.should_abort:  # those still running may yet end the streak
             return None
         need = self._agenda.take()
         self._gauge.count()
@@ -57,38 +57,40 @@ class Campaign:
         if self._over_budget():
             self._stop(run, self.halted or "")
             return None
-        self._strikes.launched(run)
         return task_for(run, self._record, self._setup, self._supplies[run.proposal.base], test)
 
     def observe(self, message: Message) -> bool:
         """Whether the run should go on."""
         run = self._agenda.running[message.run]
-        self._ticks.pop(run.id, None)
+        tick = self._ticks.pop(run.id, None)
         match message:
             case Ended(status="failed") if DISK_FULL.search(message.message):
                 raise OSError(message.message.strip().splitlines()[-1])
             case Ended(status="stopped"):
                 raise UserError(message.message)
             case Ended():
-                self._end(message.model_copy(update={"message": with_advice(message.message)}))
+                seconds = max(message.seconds, tick.seconds if tick else 0)  # a crash cannot report its own time
+                self._end(message.model_copy(update={"message": with_advice(message.message), "seconds": seconds}))
                 return False
             case Tick():
                 self._ticks[run.id] = message
             case Reported():
                 self._record.append(message)
         self._streak.saw_progress()
-        if run.epoch == run.epochs:
-            return True  # all but paid for
-        if isinstance(message, Reported) and message.evaluation and self._is_weak(run, message.epoch):
+        evaluation = message.evaluation if isinstance(message, Reported) else None
+        if message.epoch == run.epochs or (evaluation and evaluation.split == "test"):
+            return True  # the last epoch is done, so let the run finish even if the budget is spent
+        if evaluation and self._is_weak(run, message.epoch):
             self._end(Ended(run=run.id, status="pruned"))
         elif self._over_budget() or self.halted:
             self._stop(run, self.halted or "")
         return run.id in self._agenda.running
 
-    def crashed(self, name: str, cause: str) -> None:
+    def crashed(self, name: str, cause: str, nodes: Collection[str]) -> None:
         """A run's process died. It goes on from its checkpoint, unless it keeps doing so."""
         run = self._agenda.running[name]
-        if DISK_FULL.search(cause) or self._strikes.is_out(run):
+        self.crashes.add(run, nodes)
+        if DISK_FULL.search(cause) or self.crashes.exceeded(run):
             self.observe(Ended(run=name, status="failed", message=cause))
         else:
             self._stop(run, f"{cause.rstrip()}\nits worker was lost; it will go on from its last checkpoint")
@@ -105,7 +107,7 @@ class Campaign:
     def _is_weak(self, run: Run, epoch: int) -> bool:
         of, state = run.proposal, self._record.state
         search = state.study.bases[of.base].search
-        if of.phase != "search" or not (search and search.early_stopping):
+        if of.phase != "search" or (of.base, of.variant) in state.winners or not (search and search.early_stopping):
             return False
         return should_prune(run, epoch, state.runs_of(of.base, of.variant, "search"), state.study.objective)
 
@@ -131,7 +133,7 @@ class Campaign:
         say(run.outcome(self._setup.study.objective))
         if ended.status == "stopped":
             return
-        self._strikes.forget(run)
+        self.crashes.forget(run)
         self._discard_generators(run)
         if ended.status == "failed":
             self._streak.saw_failure(run)

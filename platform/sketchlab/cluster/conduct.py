@@ -7,7 +7,7 @@ from sketchlab.analysis.completion import is_finished
 from sketchlab.analysis.workload import stages
 from sketchlab.cluster.campaign import Campaign
 from sketchlab.cluster.capacity import allocate, is_one_machine
-from sketchlab.cluster.nodes import check_nodes_share, look_from_a_worker, measure_on_a_worker, nodes_lost, survey
+from sketchlab.cluster.nodes import check_nodes_share, dead_nodes, look_from_a_worker, measure_on_a_worker, survey
 from sketchlab.cluster.session import session
 from sketchlab.cluster.tuning import run_campaign
 from sketchlab.cluster.worker import worker_device
@@ -40,7 +40,7 @@ def conduct(setup: Setup, record: Record, rerun: bool) -> str | None:
             precision = look_from_a_worker(allocation, _fewest_unshared(densest), record.folder)
         setup = replace(setup, allocation=allocation, precision=precision)
         review = refuse_stale_work(setup, record, rerun)
-        if densest.whole_cards and (review.stale or _has_work(state, study)):  # else no GPU machine need start
+        if densest.whole_cards and (review.reasons() or _has_work(state, study)):  # else no GPU machine need start
             say("Measuring how many runs fit on a GPU.")
             allocation = allocate(study.resources, nodes, runs, measure_on_a_worker(setup, depots))
         elif densest.whole_cards and state.declared.allocation.whole_cards:  # as measured before, for the report
@@ -51,7 +51,7 @@ def conduct(setup: Setup, record: Record, rerun: bool) -> str | None:
         say(f"Study {study.name}, in {record.folder}")
         say(f"{runs} runs or more, {allocation.concurrency} at a time, each on {workers} with {allocation.each}")
 
-        campaign = Campaign(setup, record, depots, nodes_lost)
+        campaign = Campaign(setup, record, depots, dead_nodes)
         try:
             with Progress(study.name) as progress:
                 run_campaign(campaign, allocation, study.resources.timeout, progress)

@@ -19,7 +19,7 @@ import ray.train
 import ray.train.torch
 
 from sketchlab.cluster.nodes import HEAD
-from sketchlab.cluster.worker import work
+from sketchlab.cluster.worker import Started, work
 from sketchlab.errors import UserError
 from sketchlab.record.events import Allocation, Ended
 from sketchlab.training.task import Message, Task
@@ -36,13 +36,21 @@ class Mailbox:
 
     def __init__(self, workers: int) -> None:
         self._orders: list[asyncio.Queue[Order]] = [asyncio.Queue() for _ in range(workers)]
-        self._messages: asyncio.Queue[Message] = asyncio.Queue()
+        self._messages: asyncio.Queue[Message | Started] = asyncio.Queue()
+        self._nodes: list[str] = []
+
+    async def start(self, node: str) -> None:
+        """Each worker calls it when it is given a task."""
+        self._nodes.append(node)
+        if len(self._nodes) == len(self._orders):
+            self._messages.put_nowait(Started(self._nodes))
+            self._nodes = []
 
     async def order(self, order: Order) -> None:
         for queue in self._orders:
             queue.put_nowait(order)
 
-    async def next_message(self) -> Message:
+    async def next_message(self) -> Message | Started:
         return await self._messages.get()
 
     async def next_order(self, rank: int, message: Message | None = None) -> Order:
@@ -72,7 +80,7 @@ class Crew:
         }
         trainer = ray.train.torch.TorchTrainer(
             _serve,
-            train_loop_config={"mailbox": self._mailbox, "allocation": allocation},
+            train_loop_config={"mailbox": self._mailbox, "allocation": allocation, "timeout": timeout},
             torch_config=ray.train.torch.TorchConfig(
                 backend="nccl" if allocation.gpus else "gloo", timeout_s=math.ceil(timeout)
             ),
@@ -90,10 +98,11 @@ class Crew:
     def is_ready(self) -> bool:
         return not (self._dismissed or self._job.done())
 
-    def execute(self, task: Task) -> Generator[Message, None, None]:
+    def execute(self, task: Task) -> Generator[Message | Started, None, None]:
         """Like the loop's own `execute`, until it is closed."""
         self._order(task)
         try:
+            yield self._next_message()  # Started, for which the workers await no answer
             while True:
                 yield self._next_message()
                 self._order("go on")
@@ -110,12 +119,12 @@ class Crew:
     def _order(self, order: Order) -> None:
         ray.get(self._mailbox.order.remote(order))
 
-    def _next_message(self) -> Message:
+    def _next_message(self) -> Message | Started:
         pending = self._mailbox.next_message.remote()
         while not ray.wait([pending], timeout=POLL_SECONDS)[0]:
             if self._job.done():
                 raise CrewLostError(str(self._job.exception()))
-        message: Message = ray.get(pending)
+        message: Message | Started = ray.get(pending)
         return message
 
 
@@ -124,8 +133,9 @@ def _serve(config: dict[str, Any]) -> None:
     context, mailbox = ray.train.get_context(), config["mailbox"]
     team = Team(ray.train.torch.get_device(), context.get_world_rank(), context.get_world_size())
     while (task := ray.get(mailbox.next_order.remote(team.rank))) != "leave":
+        ray.get(mailbox.start.remote(ray.get_runtime_context().get_node_id()))
         try:
-            with closing(work(task, config["allocation"], team)) as messages:
+            with closing(work(task, config["allocation"], team, config["timeout"])) as messages:
                 for message in messages:
                     if ray.get(mailbox.next_order.remote(team.rank, message if team.leads else None)) == "stop":
                         break

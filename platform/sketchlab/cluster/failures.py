@@ -1,12 +1,15 @@
 """Tells a run's own fault from bad luck. A run whose machine vanished is tried again for as long as that goes on."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, field
+import math
+import time
+from collections.abc import Callable, Collection
+from dataclasses import dataclass
 
 from sketchlab.errors import MEMORY_ADVICE, OUT_OF_MEMORY
 from sketchlab.record.state import Run, State
 
-STRIKES = 3
+MOST_CRASHES = 3
+NOTICE_SECONDS = 120  # Ray may take a minute to declare a node dead, before or after its workers' errors arrive
 FIRST_FAILURES, LATER_FAILURES = 3, 10  # in a row, before any run has trained and after
 
 
@@ -15,37 +18,42 @@ def with_advice(cause: str) -> str:
     return f"{cause.rstrip()}\n{MEMORY_ADVICE}" if OUT_OF_MEMORY.search(cause) else cause
 
 
-@dataclass
-class _History:
-    nodes_lost: int  # when it began
-    epoch: int = -1
-    crashes: int = 0
+@dataclass(frozen=True)
+class _Crash:
+    epoch: int  # that the run had reached
+    time: float
+    nodes: Collection[str]  # that it ran on; none if it crashed before it could say
 
 
-@dataclass
-class Strikes:
-    """Counts each run's crashes since it last got further. Every node lost in that time excuses one."""
+class CrashCounter:
+    """Counts each run's crashes since it last got further. One does not count if its node was lost at that time."""
 
-    nodes_lost: Callable[[], int]
-    _runs: dict[str, _History] = field(default_factory=dict)
+    def __init__(self, dead_nodes: Callable[[], set[str]], clock: Callable[[], float] = time.monotonic) -> None:
+        self._dead_nodes, self._clock = dead_nodes, clock
+        self._lost_at = dict.fromkeys(dead_nodes(), -math.inf)
+        self._crashes: dict[str, list[_Crash]] = {}
 
-    def launched(self, run: Run) -> None:
-        if run.id not in self._runs:
-            self._runs[run.id] = _History(self.nodes_lost())
+    def note_lost_nodes(self) -> None:
+        """Call it every few seconds, since Ray does not say when a node was lost."""
+        self._lost_at = dict.fromkeys(self._dead_nodes(), self._clock()) | self._lost_at
 
-    def is_out(self, run: Run) -> bool:
-        """Notes a crash. Ray may declare a node dead only after its workers' end, so excuses are counted late."""
-        history = self._runs[run.id]
-        if run.epoch > history.epoch:
-            history.epoch, history.crashes = run.epoch, 0
-        history.crashes += 1
-        return history.crashes - (self.nodes_lost() - history.nodes_lost) >= STRIKES
+    def add(self, run: Run, nodes: Collection[str]) -> None:
+        self.note_lost_nodes()
+        earlier = [crash for crash in self._crashes.get(run.id, []) if crash.epoch >= run.epoch]
+        self._crashes[run.id] = [*earlier, _Crash(run.epoch, self._clock(), nodes)]
+
+    def exceeded(self, run: Run) -> bool:
+        return sum(not self._lost_its_node(crash) for crash in self._crashes[run.id]) >= MOST_CRASHES
 
     def forget(self, run: Run) -> None:
-        self._runs.pop(run.id, None)
+        self._crashes.pop(run.id, None)
+
+    def _lost_its_node(self, crash: _Crash) -> bool:
+        losses = (self._lost_at.get(node, math.inf) for node in crash.nodes or self._lost_at)
+        return any(abs(lost_at - crash.time) <= NOTICE_SECONDS for lost_at in losses)
 
 
-class Streak:
+class FailureStreak:
     """Failures with no progress by any run between them. Enough of those mean that the rest would fail too."""
 
     def __init__(self, state: State) -> None:
@@ -54,7 +62,7 @@ class Streak:
         self._length = 0
 
     @property
-    def is_ominous(self) -> bool:
+    def should_abort(self) -> bool:
         return self._length >= self._limit
 
     @property

@@ -67,8 +67,8 @@ def _autoscaler_config() -> Path | None:
     return None
 
 
-def nodes_lost() -> int:
-    return sum(not node["Alive"] for node in ray.nodes())
+def dead_nodes() -> set[str]:
+    return {node["NodeID"] for node in ray.nodes() if not node["Alive"]}
 
 
 @dataclass(frozen=True)

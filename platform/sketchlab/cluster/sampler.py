@@ -14,7 +14,7 @@ from optuna.trial import FrozenTrial, TrialState
 from sketchlab.analysis.early_stopping import due_promotion
 from sketchlab.config.settings import Keys
 from sketchlab.record.events import Scores
-from sketchlab.record.state import Run
+from sketchlab.record.state import Run, merit
 from sketchlab.study.spec import Search
 
 RANDOM_TRIALS = 4  # before TPE has anything to learn from
@@ -117,13 +117,14 @@ class Sampler:
         }
 
     def _remembered(self, run: Run) -> FrozenTrial:
-        found = run.merit(self._objective)
+        best = run.best(self._objective) if run.status != "diverged" else None
+        found = merit(best.scores[self._objective], self._objective) if best else -math.inf
         if not run.settled and not run.validations:
             return self._trial(run, state=TrialState.RUNNING)
         if run.status == "finished":
             return self._trial(run, value=found)
-        # TPE ranks a pruned trial by how far it came, and one with no value last: so it avoids what diverges or fails.
-        # One that is under way counts in the same manner, since a running one would count as bad.
+        # TPE ranks a pruned trial by how far it came, and one with no value last: so it avoids what diverges or cannot
+        # run at all. A trial that is under way, or that failed part of the way, counts with the best that it reached.
         reached = {run.epoch: found} if math.isfinite(found) else {}
         return self._trial(run, state=TrialState.PRUNED, intermediate_values=reached)
 

@@ -1,17 +1,21 @@
 """A Tune trial: an actor that hosts the training loop, and is reused for one run after another."""
 
 import threading
+import time
 import traceback
 from collections.abc import Generator
+from contextlib import closing
 from typing import Any
 
+import ray
 from ray import tune
 
 from sketchlab.cluster.crew import Crew, CrewLostError
 from sketchlab.cluster.nodes import HEAD
-from sketchlab.cluster.worker import work, worker_device
+from sketchlab.cluster.worker import Started, work, worker_device
 from sketchlab.errors import UserError
-from sketchlab.record.events import Allocation, Ended
+from sketchlab.record.events import Allocation, Ended, Reported
+from sketchlab.training.isolation import ProcessLostError
 from sketchlab.training.task import Message, Task
 from sketchlab.training.team import Team
 
@@ -33,7 +37,7 @@ class Trial(tune.Trainable):
         self._idle: threading.Timer | None = None
         self._messages = self._host(config)
 
-    def step(self) -> dict[str, Message]:
+    def step(self) -> dict[str, Message | Started]:
         return {"message": next(self._messages)}
 
     def rest(self) -> None:
@@ -60,7 +64,7 @@ class Trial(tune.Trainable):
             self._idle.join()
             self._idle = None
 
-    def _host(self, config: dict[str, Any]) -> Generator[Message, None, None]:
+    def _host(self, config: dict[str, Any]) -> Generator[Message | Started, None, None]:
         task: Task = config["task"]
         allocation: Allocation = config["allocation"]
         if allocation.workers > 1:
@@ -72,12 +76,20 @@ class Trial(tune.Trainable):
                 self._crew.dismiss()
                 raise
             return
+        yield Started([ray.get_runtime_context().get_node_id()])
+        reported_at = time.monotonic()
         try:
-            yield from work(task, allocation, Team(worker_device(allocation)))
+            with closing(work(task, allocation, Team(worker_device(allocation)), config["timeout"])) as messages:
+                for message in messages:
+                    reported_at = time.monotonic() if isinstance(message, Reported) else reported_at
+                    yield message
+        except ProcessLostError:
+            raise  # a crash, after which the run goes on from its checkpoint
         except UserError as error:  # the job's fault, which every other run would meet too
             yield Ended(run=task.run, status="stopped", message=str(error))
         except Exception:
             cause = traceback.format_exc()
             if "CUDA error" in cause:
                 raise  # it may have ruined this process's CUDA context, so the actor must not be reused
-            yield Ended(run=task.run, status="failed", message=cause)  # its own fault, which a retry would repeat
+            # Its own fault, which a retry would repeat.
+            yield Ended(run=task.run, status="failed", message=cause, seconds=time.monotonic() - reported_at)

@@ -14,6 +14,7 @@ from ray.tune.search import Searcher
 
 from sketchlab.cluster.campaign import Campaign
 from sketchlab.cluster.trial import Trial, trial_resources
+from sketchlab.cluster.worker import Started
 from sketchlab.environment import environment
 from sketchlab.progress import Progress
 from sketchlab.record.events import Allocation
@@ -54,16 +55,22 @@ class CampaignScheduler(_OnTheDriver, FIFOScheduler):
     def __init__(self, campaign: Campaign) -> None:
         super().__init__()  # type: ignore[no-untyped-call]
         self._campaign = campaign
+        self._nodes: dict[str, list[str]] = {}  # by trial
 
     def on_trial_result(self, tune_controller: Any, trial: TuneTrial, result: dict[str, Any]) -> str:
-        if self._campaign.observe(result["message"]):
+        if isinstance(message := result["message"], Started):
+            self._nodes[trial.trial_id] = message.nodes
             return self.CONTINUE
+        if self._campaign.observe(message):
+            return self.CONTINUE
+        self._nodes.pop(trial.trial_id, None)
         actor: Any = trial.temporary_state.ray_actor
         actor.rest.remote()  # Tune itself tells a reused actor nothing until its next trial
         return self.STOP
 
     def on_trial_error(self, tune_controller: Any, trial: TuneTrial) -> None:
-        self._campaign.crashed(trial.config["task"].run, Path(trial.error_file).read_text())
+        nodes = self._nodes.pop(trial.trial_id, [])
+        self._campaign.crashed(trial.config["task"].run, Path(trial.error_file).read_text(), nodes)
 
 
 class ProgressCallback(_OnTheDriver, tune.Callback):
@@ -73,6 +80,7 @@ class ProgressCallback(_OnTheDriver, tune.Callback):
 
     def on_step_end(self, iteration: int, trials: list[TuneTrial], **info: Any) -> None:
         if time.monotonic() - self._looked_at > LOOK_SECONDS:
+            self._campaign.crashes.note_lost_nodes()
             groups = ray.util.placement_group_table().values()
             pending = sum(len(group["bundles"]) for group in groups if group["state"] == "PENDING")
             # Seen twice, so that the moment between two trials is not called a wait.

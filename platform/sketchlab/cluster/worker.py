@@ -1,6 +1,7 @@
 """A worker's side of a run: the device that it was given, and the training loop."""
 
 from collections.abc import Generator
+from dataclasses import dataclass
 from pathlib import Path
 
 import torch
@@ -8,11 +9,19 @@ import torch
 from sketchlab.errors import UserError
 from sketchlab.record.events import Allocation
 from sketchlab.storage import Folder
+from sketchlab.training.isolation import execute_isolated
 from sketchlab.training.loop import execute
 from sketchlab.training.task import Message, Task
 from sketchlab.training.team import Team
 
 NVIDIA = "0x10de"  # its PCI vendor number
+
+
+@dataclass(frozen=True)
+class Started:
+    """A trial's first message. If the run crashes, the driver can then tell whether one of its nodes was lost."""
+
+    nodes: list[str]
 
 
 def worker_device(allocation: Allocation) -> torch.device:
@@ -24,12 +33,12 @@ def worker_device(allocation: Allocation) -> torch.device:
     return torch.device("cuda" if allocation.gpus else "cpu")
 
 
-def work(task: Task, allocation: Allocation, team: Team) -> Generator[Message, None, None]:
+def work(task: Task, allocation: Allocation, team: Team, timeout: float) -> Generator[Message, None, None]:
     """The training loop, as a worker runs it."""
     torch.set_num_threads(allocation.cpus)  # more threads than CPUs make a step several times slower
     if task.supplies.data.depot and task.supplies.data.depot.local and not task.supplies.data.depot.names():
         raise UserError(unshared(task.supplies.data.depot))
-    return execute(task, team)
+    return execute_isolated(task, team, timeout) if task.sources else execute(task, team)
 
 
 def unshared(folder: Folder) -> str:

@@ -76,7 +76,12 @@ class Outline:
 
 def outline(settings: Settings) -> Outline:
     """Builds the generator, and so checks its settings."""
-    key = settings.model.model_dump_json(), settings.data.size, settings.data.direction
+    key = (
+        generator_class(settings.model.name),
+        settings.model.model_dump_json(),
+        settings.data.size,
+        settings.data.direction,
+    )
     if key not in _outlines:
         import torch
 

@@ -7,25 +7,18 @@ import inspect
 import json
 import pkgutil
 import re
-import sys
 import warnings
 from collections.abc import Callable, Collection
 from functools import cache
-from pathlib import Path
 from typing import Any, get_type_hints
 
 from pydantic import PydanticSchemaGenerationError, TypeAdapter, ValidationError, create_model
 
+from sketchlab.config.imports import import_current
 from sketchlab.config.settings import Section
 from sketchlab.errors import UserError
 
 REFERENCE = re.compile(r"\w+(\.\w+)*:\w+(\.\w+)*")
-
-
-def look_in(folder: Path) -> None:
-    """Lets modules in this folder be named. It comes last, so that nothing in it hides an installed package."""
-    if str(folder.resolve()) not in sys.path:
-        sys.path.append(str(folder.resolve()))
 
 
 def load(reference: str, setting: str) -> Any:
@@ -33,8 +26,8 @@ def load(reference: str, setting: str) -> Any:
         raise UserError(
             f"{setting} is {reference!r}. Name your own as module:Name, such as nets:Generator for nets.py."
         )
-    look_in(Path.cwd())
     try:
+        import_current(reference.partition(":")[0])
         found = pkgutil.resolve_name(reference)
     except Exception as error:  # importing runs the user's module, which may raise anything
         raise UserError(

@@ -1,38 +1,30 @@
-"""Digests of the code that decides weights and scores. Comments, docstrings and layout do not count."""
+"""What stands for code in a run's identity: a declared version for ours, and a digest for the user's."""
 
 import ast
 import hashlib
 from collections.abc import Iterable
-from functools import cache
-from pathlib import Path
+from functools import lru_cache
 
-import sketchnets
-from sketchlab.planning.own_code import own_sources
+from sketchlab.config.imports import sources_of
 
-TRAINING = ("adam", "batches", "checkpoint", "gan", "loop", "perceptual", "replay", "team")
-SCORING = ("training/artist.py", "training/evaluation.py", "data/canvas.py", "exact.py", "images.py")
-
-_PACKAGE = Path(__file__).parents[1]
+# Raise one when the same settings and data would give other weights, or other scores. It makes users' runs stale.
+# tests/test_declared_versions.py fails if the behaviour changes and the version does not.
+TRAINING_VERSION = 1
+SCORING_VERSION = 1
 
 
-@cache
-def training_code(own: tuple[str, ...] = ()) -> str:
-    """`own` names the user's model and loss term."""
-    networks = sorted(Path(sketchnets.__file__).parent.glob("*.py"))
-    ours = [_PACKAGE / "training" / f"{name}.py" for name in TRAINING]
-    return digest_of([*networks, *ours, _PACKAGE / "data/canvas.py", *own_sources(own).values()])
+def code_identity(version: int, own: Iterable[str] = ()) -> str:
+    """`own` names the user's classes and functions."""
+    texts = tuple(source.text for source in sources_of(own).values())
+    return f"v{version}+{digest_of(texts)}" if texts else f"v{version}"
 
 
-@cache
-def scoring_code(own: tuple[str, ...] = ()) -> str:
-    ours = [*sorted((_PACKAGE / "metrics").glob("*.py")), *(_PACKAGE / name for name in SCORING)]
-    return digest_of([*ours, *own_sources(own).values()])
-
-
-def digest_of(paths: Iterable[Path]) -> str:
+@lru_cache(maxsize=32)
+def digest_of(texts: tuple[bytes, ...]) -> str:
+    """Comments, docstrings and layout do not count."""
     digest = hashlib.sha256()
-    for path in paths:
-        digest.update(repr(_shape(ast.parse(path.read_bytes()))).encode())
+    for text in texts:
+        digest.update(repr(_shape(ast.parse(text))).encode())
     return digest.hexdigest()[:12]
 
 

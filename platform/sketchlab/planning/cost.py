@@ -5,9 +5,11 @@ import resource
 import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import torch
 
+from sketchlab.analysis.ablation import implied_changes
 from sketchlab.analysis.workload import Stage, stages
 from sketchlab.config.generators import count_parameters
 from sketchlab.config.settings import Settings
@@ -43,6 +45,7 @@ class RowPlan:
     runs: int
     most_runs: int  # if its verdict stays open to the last seed
     runs_done: int
+    implied: dict[str, tuple[Any, Any]]  # defaults that differ from the base's: the base's value, then its own
     step_seconds: float | None = None
     hours: float | None = None  # of one worker, for the runs that are still to come
     most_hours: float | None = None
@@ -59,7 +62,9 @@ def plan_rows(setup: Setup, state: State, review: Review, device: torch.device |
         own = [stage for stage in stages(name, setup.study.bases[name]) if stage.row == row]
         done = {stage: _done(stage, state, review) for stage in own}
         parameters, most_runs = count_parameters(settings), sum(stage.most for stage in own)
-        counts = name, row, parameters, sum(stage.count for stage in own), most_runs, sum(done.values())
+        typed = setup.study.bases[name].rows[row]
+        implied = implied_changes(setup.settings(name, BASE, {}).dotted(), settings.dotted(), typed)
+        counts = name, row, parameters, sum(stage.count for stage in own), most_runs, sum(done.values()), implied
         if device is None:
             plans.append(RowPlan(*counts))
             continue
@@ -99,7 +104,8 @@ def peak_memory(device: torch.device) -> int:
 
 def _done(stage: Stage, state: State, review: Review) -> int:
     runs = state.runs_of(stage.base, stage.row, stage.phase)
-    return sum(not run.lacks_work(test=False) and run.id not in (*review.stale, *review.unwanted) for run in runs)
+    lost = {*review.stale, *review.unwanted, *review.untestable}
+    return sum(not run.lacks_work(test=False) and run.id not in lost for run in runs)
 
 
 def _validations(settings: Settings) -> int:

@@ -22,7 +22,7 @@ def propose(
     twins = (
         run.id
         for run in record.state.runs.values()
-        if run.id.endswith(digest) and run.retired and run.proposal.phase == phase
+        if run.retired and run.proposal.identity == identity and run.proposal.phase == phase
     )
     name = next(twins, f"{base}-{len(record.state.runs) + 1:03d}-{digest}")
     record.append(
@@ -41,8 +41,18 @@ def propose(
     return record.state.runs[name]
 
 
+def resume(run: Run, record: Record) -> None:
+    """Enters in the record that a run with work left is launched again."""
+    if run.status in ("failed", "stopped"):
+        record.append(run.proposal.again())
+    elif run.status == "finished" and not record.restore_generator(run.id):
+        record.append(run.proposal.again(restart=True))
+
+
 def task_for(run: Run, record: Record, setup: Setup, supplies: Supplies, test: bool) -> Task:
     # From the study, not the proposal: the batch of one worker may have changed with the number of workers.
     proposal = run.proposal
     settings = setup.settings(proposal.base, proposal.variant, proposal.searched, proposal.seed_offset, proposal.phase)
-    return Task(run.id, settings, supplies, record.run_folder(run.id), setup.study.objective, test)
+    return Task(
+        run.id, settings, supplies, record.run_folder(run.id), setup.study.objective, test, setup.sources(settings)
+    )

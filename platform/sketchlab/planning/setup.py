@@ -8,16 +8,18 @@ from pathlib import Path
 from platform import python_version
 
 from sketchlab.config.generators import needs_masks, outline
+from sketchlab.config.imports import Sources, sources_of
+from sketchlab.config.own_code import top_of
 from sketchlab.config.resolve import resolve
 from sketchlab.config.settings import Keys, Precision, Settings
 from sketchlab.config.terms import references
 from sketchlab.data.dataset import Dataset, prepare
 from sketchlab.data.source import label
-from sketchlab.data.splits import Splits, split
+from sketchlab.data.splits import Splits, seen_in_training, split
 from sketchlab.errors import UserError
-from sketchlab.planning.code import scoring_code, training_code
-from sketchlab.planning.own_code import own_sources, top_of
+from sketchlab.planning.code import SCORING_VERSION, TRAINING_VERSION, code_identity
 from sketchlab.planning.rehearsal import rehearse
+from sketchlab.planning.scorable import check_scorable
 from sketchlab.progress import say
 from sketchlab.record.events import BUILT_IN, Allocation, Declared, Phase
 from sketchlab.storage import Folder, bare_uri
@@ -41,6 +43,11 @@ class Ground:
     weights: dict[str, Weights]  # pretrained, by the name that the settings use
     missing_weights: dict[str, str]  # why those for "fid" or "perceptual" cannot be had
     own_code: set[Path]  # the user's packages and modules
+
+    @property
+    def test_pair_sets(self) -> list[str]:
+        sets = [self.dataset.sets[row] for row in self.splits.test]
+        return sets if len(set(sets)) > 1 else []
 
     def supplies(self, depots: Folder | None = None) -> Supplies:
         return Supplies.of(self.dataset, self.weights, depots)
@@ -66,6 +73,9 @@ class Setup:
         keys["train.seed"] = (int(keys.get("train.seed", 0)) + seed_offset) % 2**31
         return with_precision(resolve(keys), self.precision) if self.precision else resolve(keys)
 
+    def sources(self, settings: Settings) -> Sources:
+        return sources_of([*references(settings), *settings.eval.own_metrics.values()])
+
     def identity(self, base: str, settings: Settings) -> Keys:
         """All that decides a run's weights and validation scores. Work is reused only if this is the same."""
         ground, masks = self.grounds[base], needs_masks(settings)
@@ -80,8 +90,8 @@ class Setup:
             "workers x batch": self.allocation.workers * settings.train.batch,
             "training pairs": ground.dataset.digest(ground.splits.train, masks),
             "validation pairs": ground.dataset.digest(ground.splits.val, masks),
-            "training code": training_code(tuple(references(settings))),
-            "scoring code": scoring_code(tuple(settings.eval.own_metrics.values())),
+            "training code": code_identity(TRAINING_VERSION, references(settings)),
+            "scoring code": code_identity(SCORING_VERSION, settings.eval.own_metrics.values()),
         }
 
     def declaration(self) -> Declared:
@@ -98,6 +108,8 @@ class Setup:
                 for base, g in self.grounds.items()
                 if g.dataset.has_masks
             },
+            test_pair_sets={base: g.test_pair_sets for base, g in self.grounds.items()},
+            seen_in_training={base: len(seen_in_training(g.dataset)) for base, g in self.grounds.items()},
             allocation=self.allocation,
             precision=self.precision or "float32",
             versions={"python": python_version(), **dict(_versions())},
@@ -111,15 +123,17 @@ def set_up(study: Study, data: Path | str | None, test: bool = True, need_weight
     grounds = {}
     for name, base in study.bases.items():
         with within(place_of(study, name)):
-            grounds[name] = _ground(base, data, test)
+            grounds[name] = _ground(base, study.objective, data, test)
             if need_weights and grounds[name].missing_weights:
                 raise UserError("\n".join(grounds[name].missing_weights.values()))
+    if data is None:
+        say("No --data was given, so this uses the built-in cartoon faces.")
     for note in dict.fromkeys(note for ground in grounds.values() for note in ground.dataset.notes):
         say(note)
     return Setup(study, data, grounds)
 
 
-def _ground(base: Base, data: Path | str | None, test: bool) -> Ground:
+def _ground(base: Base, objective: str, data: Path | str | None, test: bool) -> Ground:
     possible = [
         resolve(base.keys_of(row, searched, searching))
         for row in base.rows
@@ -142,8 +156,9 @@ def _ground(base: Base, data: Path | str | None, test: bool) -> Ground:
 
     for each in {each.model_dump_json(include={"model", "loss", "data"}): each for each in possible}.values():
         rehearse(each, dataset)
+    check_scorable(objective, settings, dataset, {"validation": splits.val, "test": splits.test if test else ()})
     named = {name for each in possible for name in (*references(each), *each.eval.own_metrics.values())}
-    own_code = {top for module in own_sources(named) if (top := top_of(module))}
+    own_code = {top for module in sources_of(named) if (top := top_of(module))}
     weights, missing = _fetch_weights(possible)
     fid_network = settings.eval.fid_network if "fid" in settings.eval.metrics else None
     if fid_network in weights:

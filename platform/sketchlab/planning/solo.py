@@ -5,7 +5,7 @@ from dataclasses import replace
 import torch
 
 from sketchlab.errors import MEMORY_ADVICE, OUT_OF_MEMORY, UserError
-from sketchlab.planning.proposals import propose, task_for
+from sketchlab.planning.proposals import propose, resume, task_for
 from sketchlab.planning.setup import Setup
 from sketchlab.progress import Progress, say
 from sketchlab.record.events import Allocation, Ended, Reported
@@ -32,6 +32,7 @@ def train_here(setup: Setup, record: Record, device: torch.device, test: bool) -
     else:
         run = propose(record, setup, BASE, BASE, "train", len(state.runs) + 1, {})
     if run.lacks_work(test):
+        resume(run, record)
         _follow(task_for(run, record, setup, setup.grounds[BASE].supplies(), test), run, record, device)
 
 

@@ -1,16 +1,20 @@
 """Compares recorded work with what the study asks for now. Finished work is reused, and stale work never is."""
 
+import shlex
 from collections import Counter
 from dataclasses import dataclass, field
+from pathlib import Path
 
+from sketchlab.analysis.search import full_size_winner
 from sketchlab.config.settings import Keys
 from sketchlab.errors import UserError, counted
 from sketchlab.planning.setup import Setup
-from sketchlab.record.events import Declared, Retired
+from sketchlab.record.events import BUILT_IN, Declared, Retired
 from sketchlab.record.journal import Record
-from sketchlab.record.run_files import GENERATOR
 from sketchlab.record.state import Run, State
 from sketchlab.study.spec import Search, Study
+
+NO_GENERATOR = "the test pairs changed or were never scored, and their generators are gone (`keep: all` keeps them)"
 
 
 @dataclass
@@ -18,9 +22,11 @@ class Review:
     stale: dict[str, str] = field(default_factory=dict)  # runs that must be redone, each with the reason
     unwanted: list[str] = field(default_factory=list)  # runs of a base or variant that the study no longer has
     reopened: dict[tuple[str, str], str] = field(default_factory=dict)  # searches whose winner no longer stands
+    untestable: list[str] = field(default_factory=list)  # finished runs that need a test score, and have no generator
 
     def reasons(self) -> list[str]:
-        return [f"{counted(count, 'run')}: {why}" for why, count in Counter(self.stale.values()).items()]
+        whys = [*self.stale.values(), *[NO_GENERATOR] * len(self.untestable)]
+        return [f"{counted(count, 'run')}: {why}" for why, count in Counter(whys).items()]
 
 
 def declare(setup: Setup, record: Record, found: Review) -> None:
@@ -33,13 +39,25 @@ def declare(setup: Setup, record: Record, found: Review) -> None:
 def refuse_stale_work(setup: Setup, record: Record, rerun: bool) -> Review:
     """Work that would have to be redone is given up only on `rerun`."""
     found = review(setup, record)
-    if found.stale and not rerun:
+    if found.reasons() and not rerun:
         lines = "".join(f"\n- {reason}" for reason in found.reasons()[:5])
+        if (before := record.state.declared.data) != (now := setup.declaration().data):
+            lines += f"\nIt was run on {before}, and is now given {now}."
         raise UserError(
             f"The study {setup.study.name!r} holds work that no longer fits it:{lines}\n"
             "Add --rerun to redo that work, or name=NEW to start a second study beside this one."
         )
     return found
+
+
+def refuse_forgotten_data(state: State, data: Path | str | None) -> None:
+    """Even `--rerun` never trades work on real faces for work on the built-in ones."""
+    if data is None and any(run.losses for run in state.active()) and state.declared.data != BUILT_IN:
+        raise UserError(
+            f"No --data was given, which means the built-in cartoon faces, but the study {state.study.name!r} was run "
+            f"on {state.declared.data}. Add --data {shlex.quote(state.declared.data)} to go on with it, or "
+            "name=NEW to start a second study on the cartoons."
+        )
 
 
 def review(setup: Setup, record: Record) -> Review:
@@ -50,9 +68,7 @@ def review(setup: Setup, record: Record) -> Review:
     for run in state.active():
         if _is_wanted(run, setup):
             wanted.append(run)
-        elif run.proposal.base in heirs and (
-            why := _lost_with_its_base(run, heirs[run.proposal.base], setup) or _untestable(run, declared, record)
-        ):
+        elif run.proposal.base in heirs and (why := _lost_with_its_base(run, heirs[run.proposal.base], setup)):
             found.stale[run.id] = why
         else:
             found.unwanted.append(run.id)
@@ -81,8 +97,11 @@ def review(setup: Setup, record: Record) -> Review:
             )
         else:
             why = "a search was added, and the ablation starts from its winner"
-        if why := why or _untestable(run, declared, record):
+        if why:
             found.stale[run.id] = why
+
+    kept = [*wanted, *(run for run in state.active() if heirs.get(run.proposal.base))]
+    found.untestable = [run.id for run in kept if run.id not in found.stale and _is_untestable(run, declared, record)]
 
     # A run that never reported holds no work to lose.
     for name in [name for name in found.stale if not state.runs[name].losses]:
@@ -119,11 +138,14 @@ def _lost_with_its_base(run: Run, heir: str | None, setup: Setup) -> str | None:
     return _changes(run, setup, run.proposal.searched, heir)
 
 
-def _untestable(run: Run, declared: Declared, record: Record) -> str | None:
-    outdated = run.test and not declared.is_tested_on(run.test.evaluation.references)
-    if outdated and not record.run_folder(run.id).has(GENERATOR):
-        return "the test pairs changed, and their generators were not kept (`keep: all` keeps them)"
-    return None
+def _is_untestable(run: Run, declared: Declared, record: Record) -> bool:
+    winner = full_size_winner(record.state, run.proposal.base)
+    return (
+        (run.proposal.phase == "ablation" or run is winner)
+        and run.status == "finished"
+        and not any(declared.is_tested_by(test.evaluation) for test in run.tests)
+        and record.find_generator(run.id) is None
+    )
 
 
 def _is_wanted(run: Run, setup: Setup) -> bool:

@@ -2,15 +2,17 @@
 
 import math
 import time
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
 
 from sketchlab.config.settings import Keys, Precision
 from sketchlab.study.spec import Study
 
-FORMAT = 2  # only adds fields, all with defaults
+FORMAT = 3  # each version only adds fields, all with defaults
 BUILT_IN = "built-in faces"  # in place of the data's location
+# Up to format 2, a run's identity held digests of our code. These are of the code that is now declared as version 1.
+_VERSION_1 = {"training code": "34fa3ab906f7", "scoring code": "97a4004d2caa"}
 
 Phase = Literal["search", "confirm", "ablation", "train"]
 Ending = Literal["finished", "pruned", "diverged", "failed", "stopped"]
@@ -56,13 +58,20 @@ class Declared(Entry):
     pairs: dict[str, dict[str, int]]  # by base, then split
     test_sets: dict[str, str]  # by base: a digest of the test pairs
     test_masks: dict[str, str] = {}  # by base, where masks are read: a digest of the pairs with their masks
+    test_pair_sets: dict[str, list[str]] = {}  # by base: each test pair's set, or none if there is only one set
+    seen_in_training: dict[str, int] = {}  # by base: test pairs with a copy among the training or validation pairs
     allocation: Allocation
     precision: Precision  # what `auto` stands for on this study's hardware
     versions: dict[str, str]
     arguments: list[str]  # the command line
 
-    def is_tested_on(self, references: str) -> bool:
-        return references in (*self.test_sets.values(), *self.test_masks.values())
+    def is_tested_by(self, test: "Evaluation") -> bool:
+        """Whether it scored the test pairs that the study has now, grouped into the same sets."""
+        return any(
+            test.references in (digest, self.test_masks.get(base))
+            and self.test_pair_sets.get(base, test.pair_sets) == test.pair_sets
+            for base, digest in self.test_sets.items()
+        )
 
 
 class Proposed(Entry):
@@ -78,9 +87,15 @@ class Proposed(Entry):
     searched: Keys  # the values that a search gave it
     settings: Keys  # all of them
     identity: Keys  # all that decides its weights and validation scores
+    restart: bool = False  # whether a finished run is trained again, since its generator is needed and is gone
 
-    def again(self) -> "Proposed":
-        return self.model_copy(update={"time": time.time()})
+    @field_validator("identity")
+    @classmethod
+    def _with_declared_versions(cls, identity: Keys) -> Keys:
+        return identity | {key: "v1" for key, digest in _VERSION_1.items() if identity.get(key) == digest}
+
+    def again(self, restart: bool = False) -> "Proposed":
+        return self.model_copy(update={"format": FORMAT, "time": time.time(), "restart": restart})
 
 
 class Evaluation(Stored):
@@ -93,6 +108,22 @@ class Evaluation(Stored):
     worst: int  # how many of the last columns were picked for their low gain
     fid_network: str | None
     references: str  # a digest of the pairs, and of their masks if the generator reads them
+
+    @model_validator(mode="after")
+    def _void_blank_drawings(self) -> Self:
+        """A blank drawing has no gain, and then no other score counts: FID, for one, would rate a black page."""
+        for scores in (self.scores, *self.sets.values()):
+            if math.isnan(scores["gain"]) and not math.isnan(self.untouched["gain"]):
+                scores.update(dict.fromkeys(scores, math.nan))
+        return self
+
+    @property
+    def pair_sets(self) -> list[str]:
+        """The set of each pair, with which its name begins. Empty unless several sets were pooled."""
+        return [
+            max((each for each in self.sets if name.startswith(f"{each}/")), key=len, default="")
+            for name in (self.gains if self.sets else ())
+        ]
 
 
 class Reported(Entry):

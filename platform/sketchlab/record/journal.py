@@ -1,19 +1,24 @@
 """A study's folder, and the numbered files in it that are each written once."""
 
 import json
+import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from dataclasses import replace
 
-from pydantic import TypeAdapter, ValidationError
+from pydantic import TypeAdapter
 
 from sketchlab.errors import UserError
 from sketchlab.record.events import FORMAT, Chosen, Ended, Event, Reported, Retired
 from sketchlab.record.lease import Lease
-from sketchlab.record.run_files import remove_checkpoints
+from sketchlab.record.run_files import GENERATOR, MODEL_FILES, ORIGIN, remove_checkpoints
 from sketchlab.record.state import Scored, State
 from sketchlab.storage import Folder
 
 _EVENTS: TypeAdapter[Event] = TypeAdapter(Event)
+ENTRY = re.compile(r"\d{7}\.json")
+RUN_ID = re.compile(r".+-\d{3,}-[0-9a-f]{8}")
+LENGTH = "entries.txt"  # how many entries the record had when the last job ended
 
 
 class Record:
@@ -24,11 +29,23 @@ class Record:
         self.state = State()
         self.length = 0
         self._entries = folder / "record"
+        # Looked at before the entries are read, since a running job may add to them meanwhile.
+        least, runs = self._least_length(), {*(folder / "runs").names(), *self.best_origins().values()}
         self.refresh()
+        if self.length < least or any(RUN_ID.fullmatch(run) and run not in self.state.runs for run in runs):
+            raise UserError(
+                f"{self._entries}/{self.length + 1:07d}.json is missing, so the study's record is incomplete. "
+                "Nothing was changed. Copy the record again, or give a new study another name."
+            )
 
     def refresh(self) -> None:
         while self._entries.has(name := f"{self.length + 1:07d}.json"):
-            self._take(self._parse(name))
+            try:
+                self._take(self._parse(name))
+            except (ValueError, LookupError, TypeError):
+                raise UserError(
+                    f"{self._entries}/{name} is damaged. Restore it, or give a new study another name."
+                ) from None
 
     def append(self, event: Event) -> None:
         if self._lease:
@@ -61,26 +78,41 @@ class Record:
         """Where a run keeps its checkpoint, and then its generator."""
         return self.folder / "runs" / run
 
-    def check_whole(self) -> None:
-        """Refuses a record with a hole, which new entries would fill with the wrong history."""
-        if sum(name.endswith(".json") for name in self._entries.names()) > self.length:
-            raise UserError(
-                f"{self._entries}/{self.length + 1:07d}.json is missing, though later entries exist. "
-                "Copy it back, or give the study another name."
-            )
+    def best_origins(self) -> dict[str, str]:
+        """By folder in best/: the run whose generator it holds."""
+        root = self.folder / "best"
+        whole = (name for name in root.names() if (root / name).has(ORIGIN) and (root / name).has(GENERATOR))
+        return {name: (root / name).read(ORIGIN).decode(errors="replace").strip() for name in whole}
+
+    def find_generator(self, run: str) -> Folder | None:
+        """The folder that holds a run's generator. Users may clear runs/, and best/ then has the only copy."""
+        if self.run_folder(run).has(GENERATOR):
+            return self.run_folder(run)
+        return next((self.folder / "best" / name for name, of in self.best_origins().items() if of == run), None)
+
+    def restore_generator(self, run: str) -> bool:
+        """Copies a run's generator back from best/ if need be. Returns whether the run's own folder now has it."""
+        source, target = self.find_generator(run), self.run_folder(run)
+        if source and source.path != target.path:
+            for name in filter(source.has, MODEL_FILES):
+                source.copy(name, target)
+        return source is not None
+
+    def _least_length(self) -> int:
+        numbers = [int(name[:7]) for name in self._entries.names() if ENTRY.fullmatch(name)]
+        if self.folder.has(LENGTH) and (text := self.folder.read(LENGTH).strip()).isdigit():
+            numbers.append(int(text))
+        return max(numbers, default=0)
 
     def _take(self, event: Event) -> None:
         self.length += 1
         self.state.apply(self.length, event)
 
     def _parse(self, name: str) -> Event:
-        try:
-            document = json.loads(self._entries.read(name))
-            if document["format"] > FORMAT:
-                raise UserError(f"{self.folder} was written by a newer sketchlab. Upgrade to read it.")
-            return _EVENTS.validate_python(document)
-        except (ValueError, KeyError, ValidationError):
-            raise UserError(f"{self._entries}/{name} is damaged. Restore it, or give the study another name.") from None
+        document = json.loads(self._entries.read(name))
+        if document["format"] > FORMAT:
+            raise UserError(f"{self.folder} was written by a newer sketchlab. Upgrade to read it.")
+        return _EVENTS.validate_python(document)
 
 
 @contextmanager
@@ -88,13 +120,18 @@ def writing(folder: Folder) -> Iterator[Record]:
     """The study's record, for the one job that may add to it."""
     with Lease(folder) as lease:
         record = Record(folder, lease)
-        record.check_whole()
         (folder / "runs").sweep()
-        yield record
+        try:
+            yield record
+        finally:
+            if record.length:
+                with suppress(OSError, UserError):  # an earlier count is still a true lower bound
+                    replace(folder, patience=0).write(LENGTH, f"{record.length}\n".encode())
 
 
 def holds_a_study(folder: Folder) -> bool:
-    return folder.has("record/0000001.json")
+    """Also one whose first entry is missing, so that it is refused as damaged and not passed over."""
+    return any(folder.has(name) for name in ("record/0000001.json", "record/0000002.json", LENGTH))
 
 
 def studies_in(out: Folder) -> list[str]:

@@ -4,6 +4,8 @@ from sketchlab.storage import Folder
 
 GENERATOR = "generator.safetensors"
 SETTINGS = "settings.json"
+MODEL_FILES = (SETTINGS, GENERATOR)
+ORIGIN = "run.txt"  # in best/<base>: the run that the other files are from. It is written last.
 
 
 def checkpoint_name(epoch: int) -> str:

@@ -48,6 +48,7 @@ class Run:
     validations: dict[int, Scored] = field(default_factory=dict)  # by epoch
     arrivals: dict[int, int] = field(default_factory=dict)  # by epoch: the entry that first gave its validation
     test: Scored | None = None  # on the study's present test set
+    tests: list[Scored] = field(default_factory=list)  # on every test set that the study has had
     ended: Ended | None = None
     retired: bool = False
     promoted: bool = False  # pruned once, and then given its full training after all
@@ -167,12 +168,15 @@ class State:
                 self.same_as_base.clear()
                 self._under_way.clear()
                 for run in self.runs.values():
-                    if run.test and not event.is_tested_on(run.test.evaluation.references):
-                        run.test, run.last_entry = None, entry
+                    test = next((each for each in reversed(run.tests) if event.is_tested_by(each.evaluation)), None)
+                    if test is not run.test:
+                        run.test, run.last_entry = test, entry
             case Proposed():
                 if (known := self.runs.get(event.run)) and not known.retired:
                     self._group(known).remove(known)
                 run = self.runs.setdefault(event.run, Run(event))
+                if event.restart:
+                    run.ended, run.losses, run.validations, run.tests, run.seconds = None, {}, {}, [], 0
                 promoted = run.status == "pruned" and not run.retired
                 run.proposal, run.retired, run.last_entry = event, False, entry
                 run.promoted |= promoted
@@ -192,6 +196,7 @@ class State:
                         run.arrivals.setdefault(event.epoch, entry)
                     else:
                         run.test = scored
+                        run.tests.append(scored)
             case Ended():
                 self._charge(entry, event).ended = event
                 self._under_way.remove(event.run)

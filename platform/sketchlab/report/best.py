@@ -1,32 +1,34 @@
-"""best/<base>/: the generator that is handed to the user."""
+"""best/<base>/: the generator that is handed to the user. No generator is ever deleted here if it is the only copy."""
+
+import hashlib
 
 from sketchlab.analysis.search import best_run
 from sketchlab.record.journal import Record
-from sketchlab.record.run_files import GENERATOR, SETTINGS
+from sketchlab.record.run_files import GENERATOR, MODEL_FILES, ORIGIN
 from sketchlab.storage import Folder
-
-ORIGIN = "run.txt"  # names the run that the other files are from; written last, so it vouches for them
-MODEL_FILES = (GENERATOR, SETTINGS)
 
 
 def write_best(record: Record) -> None:
-    root, bases = record.folder / "best", record.state.study.bases
-    for base in {*root.names(), *bases}:
-        target = root / base
-        run = best_run(record.state, base) if base in bases else None
-        if run and _holds(target, run.id):
+    root, origins = record.folder / "best", record.best_origins()
+    wanted = {base: run.id for base in record.state.study.bases if (run := best_run(record.state, base))}
+    for base, origin in origins.items():
+        if wanted.get(base) != origin and origin in record.state.runs:
+            record.restore_generator(origin)
+            _clear(root / base)
+    for base, run in wanted.items():
+        target, source = root / base, record.run_folder(run)
+        if origins.get(base) == run or not source.has(GENERATOR):
             continue
-        for name in (ORIGIN, *MODEL_FILES):
-            target.remove(name)
-        # Users may clear runs/ to win disk space.
-        if run and all(map(record.run_folder(run.id).has, MODEL_FILES)):
-            for name in MODEL_FILES:
-                record.run_folder(run.id).copy(name, target)
-            target.write(ORIGIN, f"{run.id}\n".encode())
-        else:
-            target.remove_if_empty()
+        if target.has(GENERATOR) and (unknown := target.read(GENERATOR)) != source.read(GENERATOR):
+            record.run_folder(f"unknown-{hashlib.sha256(unknown).hexdigest()[:12]}").write(GENERATOR, unknown)
+        target.remove(ORIGIN)
+        for name in filter(source.has, MODEL_FILES):
+            source.copy(name, target)
+        target.write(ORIGIN, f"{run}\n".encode())
     root.remove_if_empty()
 
 
-def _holds(target: Folder, run: str) -> bool:
-    return all(map(target.has, (ORIGIN, *MODEL_FILES))) and target.read(ORIGIN) == f"{run}\n".encode()
+def _clear(folder: Folder) -> None:
+    for name in (*MODEL_FILES, ORIGIN):
+        folder.remove(name)
+    folder.remove_if_empty()

@@ -25,6 +25,7 @@ class SetSheet:
     title: str
     header: list[str]
     sections: dict[str, list[list[str]]]  # by set: a line of cells for each variant
+    notes: list[str]
 
 
 def set_rows(state: State, base: str, table: Table | None) -> list[SetRow]:
@@ -52,7 +53,8 @@ def set_sheet(state: State, base: str, table: Table | None) -> SetSheet | None:
     for row in rows:
         levels = (level_of(spread, metric) for metric, spread in row.scores.items())
         sections.setdefault(words.one_line(row.set), []).append([words.one_line(row.variant), str(row.seeds), *levels])
-    return SetSheet(words.subject(state, base), ["Variant", "Seeds", *map(words.heading, rows[0].scores)], sections)
+    header = ["Variant", "Seeds", *map(words.heading, rows[0].scores)]
+    return SetSheet(words.subject(state, base), header, sections, words.overlap_note(state, base))
 
 
 def _row(name: str, variant: str, tests: list[Evaluation]) -> SetRow:

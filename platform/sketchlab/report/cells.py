@@ -11,7 +11,7 @@ from sketchlab.metrics import in_order
 from sketchlab.record.state import State
 from sketchlab.report import words
 
-SAME_AS_BASE = "same as base"
+SAME_AS_BASE, INCOMPLETE = "same as base", "incomplete"
 VERDICTS = {
     Verdict.BETTER: "this change helps",
     Verdict.WORSE: "this change hurts",
@@ -67,7 +67,13 @@ def sheet_of(table: Table, state: State) -> Sheet:
 
 
 def verdict_of(row: Row) -> str:
+    if row.failed:
+        return INCOMPLETE
     return SAME_AS_BASE if row.same_as_base else VERDICTS[row.comparison.verdict] if row.comparison else ""
+
+
+def own_failures(row: Row) -> int:
+    return sum(run.proposal.variant == row.name for run in row.failed)
 
 
 def remark(comparison: Comparison) -> str:
@@ -90,6 +96,9 @@ def _line(row: Row, metrics: list[str]) -> Line:
         return Line(name, (), [() for _ in metrics], (SAME_AS_BASE,))
     seeds = (str(len(row.runs)), *(f"{count} {cause}" for cause, count in row.lost.items()))
     scores = [_score_cell(row, metric) for metric in metrics]
+    if row.failed:
+        why = f"{counted(count, 'run')} failed" if (count := own_failures(row)) else "the base's run failed"
+        return Line(name, seeds, scores, (INCOMPLETE, why))
     if row.comparison is None:
         return Line(name, seeds, scores)
     return Line(name, seeds, scores, _cell(verdict_of(row), remark(row.comparison)), row.comparison.verdict.value)
@@ -135,7 +144,15 @@ def _notes(table: Table, state: State) -> list[str]:
     if any(base.search_of(row.name) for row in table.rows[1:]):
         notes.append("Variants were tuned again, each with a search as large as the base's.")
     if any(row.lost for row in table.rows):
-        notes.append("Lost seeds are counted under Seeds and weigh on the verdict; the means leave them out.")
+        notes.append("Seeds that diverged or drew blank pages weigh on the verdict; the means leave them out.")
+    if len({len(row.runs) for row in table.rows if row.runs}) > 1:
+        notes.append("Rows have different numbers of seeds, so Δ need not be the difference of two means.")
+    for row in table.rows:
+        if own_failures(row):
+            notes.append(f"{words.one_line(row.name)} is incomplete. {words.failures(row.failed[: own_failures(row)])}")
+        if row.implied:
+            notes.append(words.implied_note(row.name, row.implied))
+    notes += words.overlap_note(state, table.base)
     if table.published:
         notes.append("Published values are as their papers print them, and are not comparable across scorers.")
     if not is_finished(state):

@@ -2,18 +2,17 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Collection
 
 from sketchlab.analysis.ablation import Row, Table
 from sketchlab.analysis.completion import barren_searches, is_finished, runs_done
-from sketchlab.analysis.search import confirmations, edges
+from sketchlab.analysis.search import best_run, confirmations, edges
 from sketchlab.analysis.verdicts import MIN_PAIRS, LostRuns, Verdict
 from sketchlab.errors import counted
 from sketchlab.record.events import Chosen
 from sketchlab.record.state import Run, State, merit
 from sketchlab.report import words
-from sketchlab.report.cells import VERDICTS
-from sketchlab.study.spec import BASE
+from sketchlab.report.cells import INCOMPLETE, VERDICTS
 
 FOND_OF_GRAIN = ("gain", "scoot")
 LOOK = "Look at the drawings: Scoot, and so gain, can reward a checkerboard or noise."
@@ -23,22 +22,16 @@ def endings(runs: list[Run]) -> str:
     return ", ".join(f"{count} {status}" for status, count in Counter(run.status for run in runs).most_common())
 
 
-def cause(run: Run) -> str:
-    """The last line of why a run ended, which in a traceback is the error."""
-    lines = run.ended.message.strip().splitlines() if run.ended else []
-    return words.one_line(lines[-1]) if lines else "no cause was recorded"
-
-
 def troubles(state: State, *statuses: str) -> dict[str, list[str]]:
     """The titles of the runs that ended in these ways, by how and why."""
     found: dict[str, list[str]] = {}
     for run in state.active():
         if run.status in statuses:
-            found.setdefault(f"{run.status}: {cause(run)}", []).append(words.one_line(run.title))
+            found.setdefault(f"{run.status}: {words.cause(run)}", []).append(words.one_line(run.title))
     return found
 
 
-def cautions(state: State, tables: Iterable[Table]) -> list[str]:
+def cautions(state: State, tables: Collection[Table]) -> list[str]:
     """What to know before trusting any number."""
     found = [
         f"The search of {words.subject(state, base, row)} has no usable trial "
@@ -52,17 +45,15 @@ def cautions(state: State, tables: Iterable[Table]) -> list[str]:
             for row in table.rows
             if _fid_disagrees(row)
         ]
-        doubts += [
-            f"FID prefers the untouched input to the drawings of {words.subject(state, base)}."
-            for base in state.study.bases
-            if _only_fid_prefers_the_input(state, base)
-        ]
+        by_base = {table.base: table for table in tables}
+        doubts += filter(None, (_fid_prefers_the_input(state, base, by_base.get(base)) for base in state.study.bases))
         if doubts:
             found.append(" ".join([*doubts, LOOK]))
     if not is_finished(state):
         done, expected = runs_done(state)
         found.append(
             f"This study is unfinished: {done} of at least {expected} runs have ended. Its numbers may change."
+            + (" Run it again to retry the runs that failed." if troubles(state, "failed") else "")
         )
     return found
 
@@ -75,16 +66,20 @@ def _fid_disagrees(row: Row) -> bool:
     return {Verdict.BETTER: low > 0, Verdict.WORSE: high < 0}.get(row.comparison.verdict, False)
 
 
-def _only_fid_prefers_the_input(state: State, base: str) -> bool:
-    """On the test set, where FID has the most faces."""
-    runs = [run for run in state.active() if (run.proposal.base, run.proposal.variant) == (base, BASE)]
-    tests = [run.test.evaluation for run in runs if run.test and run.status == "finished"]
-
-    def lead(metric: str) -> float:
-        leads = (test.scores.get(metric, math.nan) - test.untouched.get(metric, math.nan) for test in tests)
-        return sum(filter(math.isfinite, leads))  # blank drawings have no score
-
-    return lead(state.study.objective) > 0 and lead("fid") > 0
+def _fid_prefers_the_input(state: State, base: str, table: Table | None) -> str | None:
+    """A sentence on the test scores that are shown for the base: its row of the table, or else its best run's."""
+    if table:
+        scores, untouched = {name: spread.mean for name, spread in table.rows[0].scores.items()}, table.untouched
+    elif (run := best_run(state, base)) and run.test:
+        scores, untouched = run.test.scores, run.test.evaluation.untouched
+    else:
+        return None
+    if not all(scores.get(name, math.nan) > untouched.get(name, math.nan) for name in (state.study.objective, "fid")):
+        return None
+    return (
+        f"FID prefers the untouched input to the drawings of {words.subject(state, base)} "
+        f"({words.number(untouched['fid'], 'fid')} against {words.number(scores['fid'], 'fid')})."
+    )
 
 
 def winner_scores(state: State, chosen: Chosen) -> list[str]:
@@ -99,8 +94,11 @@ def winner_scores(state: State, chosen: Chosen) -> list[str]:
     found = [f"Validation: {words.score(chosen.score, objective)}, {basis}."]
     if scale := state.study.bases[chosen.base].search_scale:
         found.append(f"That is at the search's scale: {words.brief(scale)}.")
+    trials = state.runs_of(chosen.base, chosen.variant, "search")
+    if failed := sum(trial.status == "failed" for trial in trials):
+        found.append(f"{failed} of {counted(len(trials), 'trial')} failed, so their settings were not judged.")
     if run.test:
-        found.append(f"Test: {words.scores(run.test.scores)}.")
+        found += [f"Test: {words.scores(run.test.scores)}.", *words.overlap_note(state, chosen.base)]
     return found
 
 
@@ -132,7 +130,9 @@ def variant_sentence(row: Row, table: Table) -> str:
     """What follows a variant's name."""
     found, metric = row.comparison, table.objective
     if found is None:
-        return "same as base. The search's winner already has these settings."
+        return "same as base. As the search and the hardware left it, the base already trains like this."
+    if row.failed:
+        return f"{INCOMPLETE}. {words.failures(row.failed)}"
     text = f"{VERDICTS[found.verdict]}."
     if found.lost_runs is LostRuns.NO_EFFECT and math.isfinite(found.low):
         low, high = (words.number(end, metric, "+").replace("-", "−") for end in (found.low, found.high))

@@ -13,7 +13,7 @@ from sketchlab.analysis.ablation import Row, Table, tables
 from sketchlab.metrics import METRICS, in_order
 from sketchlab.record.state import Run, Scored, State
 from sketchlab.report.by_set import set_rows
-from sketchlab.report.cells import verdict_of
+from sketchlab.report.cells import own_failures, verdict_of
 from sketchlab.report.runs import evaluations_of, objective_of
 
 FORMAT = 1
@@ -47,6 +47,8 @@ def _ablation_types(scores: Iterable[str]) -> dict[str, pa.DataType]:
         **{score + statistic: pa.float64() for score in scores for statistic in STATISTICS},
         **dict.fromkeys(("fid_network", "changes", "published_in"), pa.string()),
         **{f"published_{metric}": pa.float64() for metric in METRICS},
+        "implied": pa.string(),
+        "seen_in_training": pa.int64(),
     }
 
 
@@ -56,6 +58,7 @@ def _set_types(scores: Iterable[str]) -> dict[str, pa.DataType]:
         "seeds": pa.int64(),
         **{score + statistic: pa.float64() for score in scores for statistic in STATISTICS[:2]},
         "fid_network": pa.string(),
+        "seen_in_training": pa.int64(),
     }
 
 
@@ -92,7 +95,7 @@ def kept_validation(run: Run, state: State) -> Scored | None:
 def ablation(state: State) -> pa.Table:
     """A row for each row of the tables. Published values have columns of their own, as their scales are the papers'."""
     columns = score_columns(state)
-    rows = [{"base": table.base} | row for table in tables(state) for row in _ablation_rows(table, columns)]
+    rows = [_of_base(state, table.base) | row for table in tables(state) for row in _ablation_rows(table, columns)]
     return pa.Table.from_pylist(rows, pa.schema(_ablation_types(columns.values())))
 
 
@@ -100,7 +103,8 @@ def by_set(state: State) -> pa.Table:
     """A row for each pooled set and row of the tables. It is empty unless several sets were scored."""
     columns, by_base = score_columns(state), {table.base: table for table in tables(state)}
     rows = [
-        {"base": base, "set": row.set, "variant": row.variant, "seeds": row.seeds, "fid_network": row.fid_network}
+        _of_base(state, base)
+        | {"set": row.set, "variant": row.variant, "seeds": row.seeds, "fid_network": row.fid_network}
         | {columns[metric]: spread.mean for metric, spread in row.scores.items()}
         | {f"{columns[metric]}_sd": spread.deviation for metric, spread in row.scores.items()}
         for base in state.study.bases
@@ -115,6 +119,10 @@ def as_csv(table: pa.Table) -> str:
     writer.writerow(table.column_names)
     writer.writerows(map(_csv_value, row.values()) for row in table.to_pylist())
     return text.getvalue()
+
+
+def _of_base(state: State, base: str) -> Fields:
+    return {"base": base, "seen_in_training": state.declared.seen_in_training.get(base)}
 
 
 def _csv_value(value: object) -> object:
@@ -176,10 +184,12 @@ def _variant(row: Row, columns: Columns) -> Fields:
         "variant": row.name,
         "kind": "variant" if row.comparison or row.same_as_base else "base",
         "verdict": verdict_of(row) or None,
-        "more_seeds": row.comparison.more_seeds if row.comparison else None,
+        "more_seeds": row.comparison.more_seeds if row.comparison and not row.failed else None,
         "seeds": len(row.runs),
         "changes": json.dumps(row.changes, ensure_ascii=False),
+        "implied": json.dumps({key: own for key, (_, own) in row.implied.items()}, ensure_ascii=False),
     } | {cause: row.lost.get(cause, 0) for cause in CAUSES}
+    fields["failed"] = own_failures(row)
     for metric, spread in row.scores.items():
         values = (spread.mean, spread.deviation, *row.differences.get(metric, (math.nan,) * 3))
         fields |= {columns[metric] + statistic: value for statistic, value in zip(STATISTICS, values, strict=True)}

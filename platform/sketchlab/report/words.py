@@ -3,13 +3,14 @@
 import math
 import shlex
 import unicodedata
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 
 import yaml
 
 from sketchlab.config.settings import Keys
+from sketchlab.errors import counted
 from sketchlab.metrics import LOWER_IS_BETTER, METRICS, in_order
-from sketchlab.record.state import State
+from sketchlab.record.state import Run, State
 from sketchlab.study.spec import BASE
 
 MISSING = "–"
@@ -55,6 +56,32 @@ def fid_note(networks: Iterable[str | None]) -> list[str]:
         for network in dict.fromkeys(networks)
         if network
     ]
+
+
+def overlap_note(state: State, base: str) -> list[str]:
+    """A sentence for beside every test score, if the test set is not wholly new to the model."""
+    if not (count := state.declared.seen_in_training.get(base)):
+        return []
+    return [
+        f"{count} of the {counted(state.declared.pairs[base]['test'], 'test pair')} {'has' if count == 1 else 'have'} "
+        "a photo or sketch that is also in training or validation, which flatters the scores."
+    ]
+
+
+def implied_note(row: str, implied: Mapping[str, Sequence[object]]) -> str:
+    listed = ", ".join(f"{key}={_yaml(own)} (base: {_yaml(base)})" for key, (base, own) in implied.items())
+    return one_line(f"{row} also differs from the base in defaults that the study does not set: {listed}.")
+
+
+def cause(run: Run) -> str:
+    """The last line of why a run ended, which in a traceback is the error."""
+    lines = run.ended.message.strip().splitlines() if run.ended else []
+    return one_line(lines[-1]) if lines else "no cause was recorded"
+
+
+def failures(runs: Sequence[Run]) -> str:
+    causes = "; ".join(dict.fromkeys(cause(run).rstrip(".") for run in runs))
+    return f"{counted(len(runs), 'run')} failed, which says nothing about the change: {causes}."
 
 
 def one_line(name: str) -> str:

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from sketchlab.config.plugins import look_in
+from sketchlab.config.imports import look_again
 from sketchlab.config.resolve import COMMON_KEYS, flatten, known_keys
 from sketchlab.config.settings import Keys, Settings
 from sketchlab.config.validation import check_keys, validated
@@ -31,6 +31,7 @@ def shipped_studies() -> dict[str, Path]:
 
 def load_study(source: StudySource, overrides: Keys | None = None) -> Study:
     """`source` is a file, a shipped study's name, or what such a file would hold."""
+    look_again()
     document = copy.deepcopy(dict(source)) if isinstance(source, Mapping) else _read(source)
     check_keys(document, (*STUDY_KEYS, *PHASES, "base", "bases"))
     own = _mapping(document.get("bases"), "bases") or {BASE: {}}
@@ -70,7 +71,7 @@ def _read(source: str | Path) -> Keys:
         if name not in shipped:
             raise UserError(f"{source} is neither a file nor a shipped study. {suggest(name, shipped)}")
         path = shipped[name]
-    look_in(path.parent)
+    look_again(path.parent)
     if path.stat().st_size > LARGEST_FILE:
         raise UserError(f"{path} is over {LARGEST_FILE:,} bytes, too large to be a study. Check the path.")
     document = _mapping(parse_yaml(path.read_bytes(), str(path)), str(path))

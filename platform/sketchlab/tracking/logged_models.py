@@ -12,11 +12,11 @@ from mlflow.models import Model, ModelSignature
 from mlflow.types import Schema, TensorSpec
 
 from sketchlab.config.generators import outline
+from sketchlab.config.own_code import own_sources, top_of
 from sketchlab.config.resolve import resolve
 from sketchlab.config.settings import Settings
 from sketchlab.data.components import COMPONENTS
 from sketchlab.errors import UserError
-from sketchlab.planning.own_code import own_sources, top_of
 from sketchlab.progress import say
 from sketchlab.record.run_files import GENERATOR, SETTINGS
 from sketchlab.record.state import Run

@@ -11,7 +11,7 @@ from sketchlab.config.generators import outline
 from sketchlab.config.settings import Settings
 from sketchlab.config.terms import build_own_metrics
 from sketchlab.data.dataset import Dataset
-from sketchlab.images import Pixels, encode_png, resize, rgb, size_of
+from sketchlab.images import Pixels, encode_png, grey, resize, rgb, size_of
 from sketchlab.metrics.gain import gain
 from sketchlab.metrics.scorer import Measurement, Scorer, summarise
 from sketchlab.record.events import Evaluation, Scores
@@ -21,6 +21,7 @@ from sketchlab.training.team import Team
 
 FIRST_SHOWN, WORST_SHOWN = 3, 2
 DRAWINGS_KEPT = 64  # for the strip; others are drawn again
+BLANK_SHARE = 0.995  # a drawing is blank if so many of its pixels have one grey level
 TALLEST_SAMPLE = {"val": 128, "test": 256}  # a run has many validations and one test
 
 # The same for every run of a study, so a reused worker finds them once.
@@ -51,15 +52,18 @@ class Evaluator:
         pair = dataset.photo, dataset.sketch
         self._source, self._target = pair if settings.data.direction == "photo-to-sketch" else pair[::-1]
 
+    def draw(self, artist: Artist, row: int) -> Pixels:
+        masks = self._dataset.masks(row) if artist.generator.reads_masks else None
+        return artist.draw(self._source(row), masks, self._settings.eval.size)
+
     def evaluate(self, artist: Artist) -> tuple[Evaluation, bytes]:
         """The scores, and a PNG of some drawings between their inputs and references."""
 
         @lru_cache(DRAWINGS_KEPT)
         def draw(row: int) -> Pixels:
-            masks = self._dataset.masks(row) if artist.generator.reads_masks else None
-            return artist.draw(self._source(row), masks, self._settings.eval.size)
+            return self.draw(artist, row)
 
-        ours, untouched = self._score(draw), self._untouched()
+        ours, untouched = self._score(lambda row: _flattened_if_blank(draw(row))), self._untouched()
         gains = [gain(*both) for both in zip(ours.by_pair, untouched.by_pair, strict=True)]
         worst = sorted(range(FIRST_SHOWN, len(gains)), key=lambda index: merit(gains[index], "gain"))[:WORST_SHOWN]
         shown = [*self._rows[:FIRST_SHOWN], *(self._rows[index] for index in worst)]
@@ -78,7 +82,8 @@ class Evaluator:
         return evaluation, self._strip(shown, draw) if self._team.leads else b""
 
     def _untouched(self) -> Sheet:
-        key = self._digest, self._settings.eval, self._scorer.network_name, self._settings.data.direction
+        sets = tuple(self._dataset.sets[row] for row in self._rows)
+        key = self._digest, self._settings.eval, self._scorer.network_name, self._settings.data.direction, sets
         if not all(self._team.gather(key in _untouched)):
             _untouched[key] = self._score(self._at_scoring_size(self._source))
         return _untouched[key]
@@ -112,6 +117,16 @@ class Evaluator:
             np.hstack([rgb(resize(read(row), tile)) for row in rows]) for read in (self._source, draw, self._target)
         ]
         return encode_png(np.vstack(lines))
+
+
+def is_blank(drawing: Pixels) -> bool:
+    levels = grey(drawing).ravel()
+    return bool(np.bincount(levels).max() >= BLANK_SHARE * levels.size)
+
+
+def _flattened_if_blank(drawing: Pixels) -> Pixels:
+    """A flat image has no Scoot or FSIM, and a few stray pixels must not give a blank page a score."""
+    return np.zeros_like(drawing) if is_blank(drawing) else drawing
 
 
 def _with_gain(scores: Scores, untouched: Scores) -> Scores:

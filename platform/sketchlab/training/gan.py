@@ -1,6 +1,7 @@
 """A generator, its discriminator, and one step of their game."""
 
 import copy
+import random
 
 import numpy as np
 import torch
@@ -30,12 +31,20 @@ def learning_rates(train: TrainSettings, epoch: int) -> tuple[float, float]:
     return train.lr * factor, (train.lr_d or train.lr) * factor
 
 
+def seed_everything(seed: int) -> None:
+    """The user's code may draw from Python's and NumPy's generators too."""
+    random.seed(seed)
+    np.random.seed(seed)
+    torch.manual_seed(seed)
+
+
 class Gan:
     def __init__(self, settings: Settings, team: Team, dtype: torch.dtype = torch.float32) -> None:
         self.settings, self.team = settings, team
         self.steps = 0
         if team.device.type == "cpu":
             keep_freed_memory()
+        seed_everything(settings.train.seed)
         self.generator = self._build_generator()
         self.discriminator = self._build_discriminator()
         self._perceptual = perceptual_loss(settings.loss) if settings.loss.perceptual else None
@@ -64,7 +73,6 @@ class Gan:
     def _build_generator(self) -> Stack:
         if self.settings.model.init == "own":
             return built_with_named_streams(lambda: build_generator(self.settings), self.settings.train.seed)
-        torch.default_generator.manual_seed(self.settings.train.seed)  # for layers of kinds that the papers lack
         generator = build_generator(self.settings)
         initialise(nn.ModuleDict({"generator": generator}), self.settings.train.seed)
         return generator
@@ -81,7 +89,7 @@ class Gan:
         train = self.settings.train
         self.generator.train()
         # Dropout is seeded by epoch, so a checkpoint needs no random state.
-        torch.manual_seed(np.random.SeedSequence([train.seed, epoch, self.team.rank]).generate_state(1)[0])
+        seed_everything(int(np.random.SeedSequence([train.seed, epoch, self.team.rank]).generate_state(1)[0]))
         for optimiser, rate in zip(self.optimisers.values(), learning_rates(train, epoch), strict=True):
             optimiser.param_groups[0]["lr"] = rate
 

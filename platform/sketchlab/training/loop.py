@@ -17,7 +17,7 @@ from sketchlab.record.state import merit
 from sketchlab.training.artist import Artist, save_generator
 from sketchlab.training.batches import Batches
 from sketchlab.training.checkpoint import restore_checkpoint, save_checkpoint
-from sketchlab.training.evaluation import Evaluator
+from sketchlab.training.evaluation import Evaluator, is_blank
 from sketchlab.training.gan import Gan
 from sketchlab.training.hardware import device_name
 from sketchlab.training.task import Message, Task, Tick
@@ -102,6 +102,8 @@ class Loop:
                 checkpoint_due = time.monotonic() + checkpoint_interval(settings.train, time.monotonic() - began)
 
         if validator is None:
+            if self._draws_blank(Artist(settings, kept, last)):
+                return "its drawings were blank"
             standing.best_epoch, standing.best_weights = last, kept.state_dict()
         if not standing.best_weights:
             return f"no validation gave a {self.task.objective}: the drawings were blank"
@@ -109,6 +111,12 @@ class Loop:
             save_generator(self.task.folder, settings, standing.best_weights, standing.best_epoch)
         team.gather(None)  # the others may read it next
         return None
+
+    def _draws_blank(self, artist: Artist) -> bool:
+        """For a run without validation, judged on one training pair."""
+        row = self.splits.train[0]
+        drawing = Evaluator(self.dataset, "val", [row], self.settings, self.team).draw(artist, row)
+        return self.team.gather(is_blank(drawing))[0]
 
     def _train_epoch(self, gan: Gan, batches: Batches, epoch: int) -> Scores:
         """The mean of each loss over all workers' pairs."""

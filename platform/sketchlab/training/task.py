@@ -1,7 +1,8 @@
 """What a host hands to the training loop, and gets back."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
+from sketchlab.config.imports import Sources
 from sketchlab.config.settings import Settings
 from sketchlab.record.events import Ended, Reported
 from sketchlab.storage import Folder
@@ -16,6 +17,7 @@ class Task:
     folder: Folder  # for its checkpoint and generator
     objective: str = "gain"
     test: bool = False  # whether it may open the test set
+    sources: Sources = field(default_factory=dict)  # the user's code that it runs, as the study was loaded with it
 
 
 @dataclass(frozen=True)

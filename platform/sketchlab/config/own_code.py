@@ -1,4 +1,4 @@
-"""Finds the user's own code, which workers must be sent and which belongs to a run's identity."""
+"""Finds the files of the user's own code: workers must be sent them, and they belong to a run's identity."""
 
 import ast
 import site

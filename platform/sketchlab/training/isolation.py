@@ -1,0 +1,121 @@
+"""Runs the training loop in a process of its own.
+
+Importing or calling the user's code can change anything in a process: torch's flags, our functions, its own globals.
+So a run that uses any never shares one. Each is forked from a server that has imported the libraries and nothing else,
+which takes a fraction of a second.
+"""
+
+import itertools
+import multiprocessing
+import os
+import threading
+import traceback
+from collections.abc import Generator
+from contextlib import closing, suppress
+from dataclasses import dataclass
+from datetime import timedelta
+from multiprocessing.connection import Connection
+
+import torch
+import torch.distributed as dist
+
+from sketchlab.config.imports import import_only_from
+from sketchlab.errors import UserError
+from sketchlab.record.events import Ended
+from sketchlab.training.gan import seed_everything
+from sketchlab.training.loop import execute
+from sketchlab.training.task import Message, Task
+from sketchlab.training.team import Team
+
+# These are slow to import. multiprocessing imports the parent's main module again, and a Ray worker's imports `ray`.
+PRELOADED = [__name__, "sketchlab.metrics.networks", "timm", "torch._dynamo", "ray"]
+
+_launches = itertools.count()  # the same in all of a run's workers, since they are given the same tasks
+
+
+class ProcessLostError(Exception):
+    """The run's process died without a word, as after a segmentation fault or the kernel's OOM killer."""
+
+
+class RunError(Exception):
+    """The run raised an exception. The message is its traceback."""
+
+
+@dataclass(frozen=True)
+class _ProcessGroup:
+    """How the run's processes form a group of their own, through the store of their parents' group."""
+
+    backend: str
+    prefix: str
+    timeout: float
+
+    def join(self, team: Team) -> None:
+        timeout = timedelta(seconds=self.timeout)
+        store = dist.TCPStore(os.environ["MASTER_ADDR"], int(os.environ["MASTER_PORT"]), timeout=timeout)
+        dist.init_process_group(
+            self.backend,
+            store=dist.PrefixStore(self.prefix, store),
+            rank=team.rank,
+            world_size=team.size,
+            timeout=timeout,
+        )
+
+
+def execute_isolated(task: Task, team: Team, timeout: float) -> Generator[Message, None, None]:
+    """Like the loop's own `execute`. `timeout` is how long a DDP worker waits for the others."""
+    context = multiprocessing.get_context("forkserver")
+    context.set_forkserver_preload(PRELOADED)
+    group = _ProcessGroup(dist.get_backend(), f"run-{next(_launches)}", timeout) if team.size > 1 else None
+    ours, theirs = context.Pipe()
+    process = context.Process(
+        target=_serve, args=(theirs, task, team, group, torch.get_num_threads(), dict(os.environ))
+    )
+    with theirs:
+        process.start()
+    try:
+        while True:
+            try:
+                message: Message | Exception = ours.recv()
+            except (EOFError, ConnectionError):
+                process.join()
+                raise ProcessLostError(f"The run's process died with exit code {process.exitcode}.") from None
+            if isinstance(message, Exception):
+                raise message
+            yield message
+            if isinstance(message, Ended):
+                return
+            with suppress(ConnectionError):  # the next `recv` tells
+                ours.send(None)
+    finally:
+        process.kill()
+        process.join()
+        ours.close()
+
+
+def _serve(
+    parent: Connection, task: Task, team: Team, group: _ProcessGroup | None, threads: int, variables: dict[str, str]
+) -> None:
+    threading.Thread(target=_end_with_the_parent, daemon=True).start()
+    os.environ.update(variables)  # the server has those of the moment when it was started
+    torch.set_num_threads(threads)
+    try:
+        if team.device.index is not None:
+            torch.cuda.set_device(team.device)
+        if group:
+            group.join(team)
+        import_only_from(task.sources)
+        seed_everything(0)  # for what a module draws when it is imported
+        with closing(execute(task, team)) as messages:
+            for message in messages:
+                parent.send(message)
+                parent.recv()
+    except UserError as error:
+        parent.send(UserError(str(error)))
+    except Exception:
+        parent.send(RunError(traceback.format_exc()))
+
+
+def _end_with_the_parent() -> None:
+    if parent := multiprocessing.parent_process():
+        parent.join()
+        os._exit(1)
