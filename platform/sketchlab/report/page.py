@@ -1,6 +1,7 @@
 """report.html, and its figures as PDF files."""
 
 import base64
+from dataclasses import replace
 from datetime import UTC, datetime
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
@@ -15,12 +16,14 @@ from sketchlab.report.plotting import styled
 from sketchlab.report.runs import evaluations_of
 
 
-def render(record: Record) -> tuple[str, dict[str, bytes]]:
-    """The page, and each figure by its file name."""
+def render(record: Record, faces: bool = True) -> tuple[str, dict[str, bytes]]:
+    """The page, and each figure by its file name. Only the page's samples show faces."""
     state = record.state
     by_base = {table.base: table for table in tables(state)}
     with styled():
         chapters = [chapter_of(record, base, by_base.get(base)) for base in state.study.bases]
+    if not faces:
+        chapters = [replace(chapter, galleries=[]) for chapter in chapters]
     page = (
         _templates()
         .get_template("page.html")
@@ -32,6 +35,7 @@ def render(record: Record) -> tuple[str, dict[str, bytes]]:
             cautions=findings.cautions(state, by_base.values()),
             fid_notes=words.fid_note(scored.evaluation.fid_network for scored in evaluations_of(*state.active())),
             chapters=chapters,
+            faces=faces,
             stages=[
                 (words.subject(state, stage.base), stage.row, stage.phase, findings.endings(runs))
                 for stage, runs, _ in tallies(state)
