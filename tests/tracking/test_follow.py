@@ -1,11 +1,8 @@
 import os
 import shutil
-import signal
 import subprocess
 import sys
 import time
-import urllib.request
-from contextlib import contextmanager, suppress
 
 import pytest
 
@@ -15,6 +12,7 @@ from sketchlab.tracking.destination import Destination
 from sketchlab.tracking.follow import following
 from sketchlab.tracking.models import model_folder
 from studies import TINY, run_without_ray
+from tracking.servers import mlflow_server
 
 STUDY = {"name": "tiny", "base": TINY, "ablation": {"seeds": 2}}
 
@@ -32,26 +30,6 @@ with following(Folder.at(out), name):
 assert ("mlflow" in sys.modules) == bool(source)
 assert not [name for name in os.environ if "MLFLOW" in name and name not in before]
 """
-
-
-@contextmanager
-def mlflow_server(folder, port):
-    def answers():
-        with suppress(OSError), urllib.request.urlopen(f"http://127.0.0.1:{port}/health", timeout=1):
-            return True
-
-    command = [sys.executable, "-m", "mlflow", "server", "--host", "127.0.0.1", "--port", str(port), "--workers", "1"]
-    variables = os.environ | {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}
-    del variables["MLFLOW_TRACKING_URI"]
-    server = subprocess.Popen(
-        command, cwd=folder, env=variables, start_new_session=True, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
-    )
-    try:
-        wait_for(answers, 60)
-        yield
-    finally:
-        os.killpg(server.pid, signal.SIGKILL)
-        server.wait()
 
 
 @pytest.mark.slow

@@ -12,7 +12,8 @@ def ui(
 ) -> None:
     """Bring MLflow up to date from the studies' records, and serve its pages until Ctrl-C.
 
-    If MLFLOW_TRACKING_URI names a server, that one is updated and its links are printed.
+    If MLFLOW_TRACKING_URI names a server, that one is updated and its links are printed. It gets pictures of
+    faces only from studies that were run with upload_faces=true.
 
     Example: sketchlab ui --out ~/sketchlab-runs --port 5001
     """

@@ -39,6 +39,10 @@ class Destination:
     def is_server(self) -> bool:
         return bool(self.named and self.named.startswith(("http://", "https://", "databricks")))
 
+    def takes_faces(self, upload_faces: bool) -> bool:
+        """Only our own store is known to be private: a database too may be a server's, with its files anywhere."""
+        return upload_faces or not self.named
+
     @property
     def database(self) -> Path:
         return self.home / DATABASE

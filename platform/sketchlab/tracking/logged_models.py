@@ -7,7 +7,7 @@ from pathlib import Path
 
 import mlflow.pyfunc
 import numpy as np
-from mlflow.entities import LoggedModelOutput, LoggedModelParameter, LoggedModelStatus
+from mlflow.entities import LoggedModelOutput, LoggedModelParameter, LoggedModelStatus, LoggedModelTag
 from mlflow.models import Model, ModelSignature
 from mlflow.types import Schema, TensorSpec
 
@@ -16,7 +16,7 @@ from sketchlab.config.own_code import own_sources, top_of
 from sketchlab.config.resolve import resolve
 from sketchlab.config.settings import Settings
 from sketchlab.data.components import COMPONENTS
-from sketchlab.errors import UserError
+from sketchlab.errors import UserError, counted
 from sketchlab.progress import say
 from sketchlab.record.run_files import GENERATOR, SETTINGS
 from sketchlab.record.state import Run
@@ -26,15 +26,18 @@ from sketchlab.tracking.store import Store
 
 DATA = "data/generator"  # inside a logged model
 REQUIREMENTS = ("sketchlab", "torch")
+LEFT_OUT = "files_left_out"
+# The user's package is copied whole, and any other file in it may hold faces: data, a notebook, a study's report.
+SOURCES = (".py", ".so", ".c", ".cpp", ".cu", ".h", ".json", ".toml", ".txt", ".yaml", ".yml")
 
 
-def log_generator(store: Store, experiment: str, history: History, run: Run, logged: Logged) -> None:
+def log_generator(store: Store, experiment: str, history: History, run: Run, logged: Logged, faces: bool) -> None:
     """Does nothing if it is there already, and finishes one that was broken off."""
     api = store.api
     found = api.search_logged_models([experiment], f"source_run_id = '{logged.id}'")
     name = "generator-" + run.proposal.base.replace(".", "-")
     model = next((model for model in found if model.name == name), None)
-    if model and model.status == LoggedModelStatus.READY:
+    if model and model.status == LoggedModelStatus.READY and not (faces and LEFT_OUT in model.tags):
         return
     try:
         # Drawing needs no other settings, nor the code of a loss term or metric.
@@ -62,11 +65,16 @@ def log_generator(store: Store, experiment: str, history: History, run: Run, log
             ),
             pip_requirements=[f"{package}=={version(package).partition('+')[0]}" for package in REQUIREMENTS],
         )
+        if not faces and (removed := _keep_sources(saved / "code")):
+            note = f"{counted(removed, 'file')} of your package may hold faces. upload_faces=true adds them."
+            api.set_logged_model_tags(model.model_id, [LoggedModelTag(LEFT_OUT, note)])
         # Only now, which spares a copy of hundreds of megabytes.
         history.run_folder(run.id).download(GENERATOR, saved / DATA / GENERATOR)
         (saved / DATA / SETTINGS).write_text(json.dumps(run.proposal.settings, indent=2))
         store.files(model.artifact_location).log_artifacts(str(saved))
 
+    if faces and LEFT_OUT in model.tags:
+        api.delete_logged_model_tag(model.model_id, LEFT_OUT)
     outputs = api.get_run(logged.id).outputs
     if not outputs or all(output.model_id != model.model_id for output in outputs.model_outputs):
         api.log_outputs(logged.id, [LoggedModelOutput(model.model_id, 0)])
@@ -76,6 +84,14 @@ def log_generator(store: Store, experiment: str, history: History, run: Run, log
 def _own_code(settings: Settings) -> list[str]:
     modules = own_sources([settings.model.name] if ":" in settings.model.name else [])
     return sorted({str(top) for module in modules if (top := top_of(module))})
+
+
+def _keep_sources(code: Path) -> int:
+    """Removes all other files, and returns their number."""
+    others = [path for path in code.rglob("*") if path.is_file() and path.suffix not in SOURCES]
+    for path in others:
+        path.unlink()
+    return len(others)
 
 
 def _signature(settings: Settings) -> ModelSignature:

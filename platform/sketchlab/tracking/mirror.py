@@ -15,7 +15,7 @@ from sketchlab.tracking.destination import digest
 from sketchlab.tracking.experiments import experiment_for
 from sketchlab.tracking.history import History
 from sketchlab.tracking.logged_models import log_generator
-from sketchlab.tracking.runs import Runs
+from sketchlab.tracking.runs import Logged, Runs
 from sketchlab.tracking.sheets import row_key, row_sheets, trial_sheet
 from sketchlab.tracking.store import Store
 from sketchlab.tracking.table_view import VIEW_TAG, table_view
@@ -48,8 +48,8 @@ class Mirror:
             self._sync_rows(job_over)
             self._sync_trials(job_over)
             if results:
-                for base in self.history.state.study.bases:
-                    self._sync_results(base)
+                self._sync_documents()
+                self._sync_models()
 
     def _take_over(self) -> None:
         """A job and `sketchlab ui` may take turns. Each leaves its name, so the other knows to read the runs anew."""
@@ -78,20 +78,40 @@ class Mirror:
             if run.proposal.phase == "ablation":
                 row = self.runs.logged.get(row_key(run.proposal.base, run.proposal.variant))
                 parent = row.id if row else None
-            stamp = f"{run.last_entry} {parent or ''}".strip()
+            faces = self._takes_faces_of(run.id)
+            stamp = f"{run.last_entry} {parent or ''}".strip() + ("" if faces else " without faces")
             if (job_over and not run.ended) or not self.runs.is_current(run.id, stamp):
-                self.runs.write(trial_sheet(self.history, run, parent, job_over), stamp)
+                self.runs.write(trial_sheet(self.history, run, parent, job_over, faces), stamp)
                 self._on_progress(count / len(state.runs))
 
-    def _sync_results(self, base: str) -> None:
+    def _sync_documents(self) -> None:
+        study, folder = self.history.state.study, self.history.folder
+        faces = self.store.destination.takes_faces(study.upload_faces)
+        documents = {name: folder.read(name) for name in DOCUMENTS if folder.has(name)}
+        version = digest(repr(documents)) + ("" if faces else " without faces")
+        holders = [self._holder_of_documents(base) for base in study.bases]
+        behind = [holder for holder in holders if documents and holder and holder.tags.get(_DOCUMENTS_TAG) != version]
+        if behind and PAGE in documents and not faces:
+            from sketchlab.report.page import render  # only now: Matplotlib is slow to import
+
+            documents[PAGE] = render(self.history, faces=False)[0].encode()
+        for holder in behind:
+            self.store.upload(holder.artifacts, documents)
+            self.runs.tag(holder, {_DOCUMENTS_TAG: version})
+            self._on_progress(1)
+
+    def _holder_of_documents(self, base: str) -> Logged | None:
         best = best_run(self.history.state, base)
         holders = (self.runs.logged.get(key) for key in (row_key(base, BASE), best.id if best else ""))
-        if holder := next((logged for logged in holders if logged and not logged.deleted), None):
-            folder = self.history.folder
-            documents = {name: folder.read(name) for name in DOCUMENTS if folder.has(name)}
-            if documents and holder.tags.get(_DOCUMENTS_TAG) != (version := digest(repr(documents))):
-                self.store.upload(holder.artifacts, documents)
-                self.runs.tag(holder, {_DOCUMENTS_TAG: version})
-        if best and self.history.run_folder(best.id).has(GENERATOR):
-            log_generator(self.store, self.experiment, self.history, best, self.runs.logged[best.id])
-        self._on_progress(1)
+        return next((logged for logged in holders if logged and not logged.deleted), None)
+
+    def _sync_models(self) -> None:
+        for base in self.history.state.study.bases:
+            best = best_run(self.history.state, base)
+            if best and self.history.run_folder(best.id).has(GENERATOR):
+                logged, faces = self.runs.logged[best.id], self._takes_faces_of(best.id)
+                log_generator(self.store, self.experiment, self.history, best, logged, faces)
+            self._on_progress(1)
+
+    def _takes_faces_of(self, run: str) -> bool:
+        return self.store.destination.takes_faces(self.history.uploads_faces(run))

@@ -16,7 +16,7 @@ KEY = "sketchlab.run"
 STAMP = "sketchlab.stamp"  # written last: a run that has it holds all that it stands for
 ENTRY = "sketchlab.entry"  # how far into the record its sample strips reach
 SUPERSEDED = "sketchlab.superseded"
-PASSING_TAGS = ("message", "verdict", "lost_seeds", "changes")  # may stop being true
+PASSING_TAGS = ("message", "verdict", "lost_seeds", "changes", "samples")  # may stop being true
 
 METRICS_PER_BATCH, PARAMS_PER_BATCH = 1000, 100  # MLflow's limits
 
@@ -74,7 +74,8 @@ class Runs:
             if name in logged.tags and name not in sheet.tags:
                 self._api.delete_tag(logged.id, name)
                 del logged.tags[name]
-        self.tag(logged, sheet.tags | {ENTRY: str(self._history.length), STAMP: stamp})
+        reached = {ENTRY: str(self._history.length)} if sheet.strips else {}  # strips held back may be asked for later
+        self.tag(logged, sheet.tags | reached | {STAMP: stamp})
         if sheet.end:
             logged.points = None
 

@@ -30,6 +30,7 @@ STATUSES = {
 LONGEST_MESSAGE = 4000  # MLflow refuses a tag of twice that
 LONGEST_SET = 100
 PARENT = "mlflow.parentRunId"
+NO_SAMPLES = "To upload pictures of faces, run the same command with upload_faces=true."
 
 Curves = dict[tuple[str, int], tuple[float, float]]  # by metric and epoch: the value and its time
 
@@ -52,7 +53,7 @@ def row_key(base: str, row: str) -> str:
     return f"row-{digest(json.dumps([base, row]))}"
 
 
-def trial_sheet(history: History, run: Run, parent: str | None, job_over: bool) -> Sheet:
+def trial_sheet(history: History, run: Run, parent: str | None, job_over: bool, faces: bool) -> Sheet:
     proposal = run.proposal
     status = "interrupted" if job_over and not run.ended else run.status
     strips = {f"val-epoch-{epoch:04d}.png": scored for epoch, scored in run.validations.items()}
@@ -68,6 +69,7 @@ def trial_sheet(history: History, run: Run, parent: str | None, job_over: bool) 
         "device": run.device,
         "fid_network": next((scored.evaluation.fid_network for scored in strips.values()), None),
         "message": run.ended and without_credentials(run.ended.message)[-LONGEST_MESSAGE:],
+        "samples": None if faces else NO_SAMPLES,
         PARENT: parent,
     }
     return Sheet(
@@ -79,7 +81,7 @@ def trial_sheet(history: History, run: Run, parent: str | None, job_over: bool) 
         params=_params(proposal.settings | {"resources.workers": history.workers[run.id]}),
         tags={name: value for name, value in tags.items() if value},
         curves=_curves(history, run),
-        strips=strips,
+        strips=strips if faces else {},
     )
 
 
