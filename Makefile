@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 BASELINE ?= ../shared/baseline/literal.py
 
-.PHONY: demo test quick lint bench gpu-check install
+.PHONY: demo test quick lint bench gpu-check install versions
 
 demo: install
 	$(BIN)/sketchlab run demo
@@ -30,9 +30,15 @@ gpu-check:
 
 install: .venv/installed
 
-.venv/installed: pyproject.toml
+.venv/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --no-compile --editable ".[dev,masks]"
+	$(BIN)/pip install --quiet --constraint constraints.txt pip
+	$(BIN)/pip install --quiet --constraint constraints.txt --build-constraint constraints.txt \
+		--no-compile --editable ".[dev,masks]"
 	@# pip would compile on one core. Some packages hold files that are not meant to compile.
 	$(BIN)/python -m compileall -qq -j 0 .venv/lib || true
 	touch $@
+
+# Renews constraints.txt. Commit it once `make test` passes.
+versions:
+	$(PYTHON) .ci/renew_versions.py

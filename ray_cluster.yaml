@@ -55,10 +55,10 @@ setup_commands:
   - sudo apt-get update && sudo apt-get install --yes python3-venv
   - python3 -m venv ~/venv
   - grep -q venv/bin ~/.bashrc || echo 'export PATH="$HOME/venv/bin:$PATH"' >> ~/.bashrc
+  - cd ~/sketchlab && ~/venv/bin/pip install --constraint constraints.txt pip
   - >-
-    ~/venv/bin/pip install --editable ~/sketchlab boto3
-    ray==2.61.0 torch==2.14.1 torchvision==0.29.1 timm==1.0.32 optuna==5.1.0 mlflow==3.19.0
-    numpy==2.4.6 scipy==1.17.1 pillow==13.0.0 pyarrow==26.0.1 pydantic==2.14.4
+    cd ~/sketchlab && ~/venv/bin/pip install --constraint constraints.txt --build-constraint constraints.txt
+    --editable . boto3
 head_setup_commands: []
 worker_setup_commands: []
 

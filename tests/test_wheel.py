@@ -10,7 +10,8 @@ from machines import ROOT
 
 @pytest.mark.slow
 def test_the_wheel_works_away_from_the_checkout(tmp_path):
-    subprocess.run([sys.executable, "-m", "pip", "wheel", "--quiet", "--no-deps", "-w", tmp_path, ROOT], check=True)
+    build = [sys.executable, "-m", "pip", "wheel", "--quiet", "--no-deps", "-w", tmp_path, "."]
+    subprocess.run(build, cwd=ROOT, env=os.environ | {"PIP_BUILD_CONSTRAINT": "constraints.txt"}, check=True)
     [wheel] = tmp_path.glob("*.whl")
     with zipfile.ZipFile(wheel) as archive:
         archive.extractall(tmp_path / "site")

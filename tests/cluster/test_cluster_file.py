@@ -1,12 +1,8 @@
 """ray_cluster.yaml, through Ray's own code. No request leaves this process."""
 
-import re
-from importlib.metadata import requires
-
 import pytest
 import yaml
 from botocore.stub import ANY, Stubber
-from packaging.requirements import Requirement
 from ray.autoscaler._private.aws.node_provider import AWSNodeProvider
 from ray.autoscaler._private.util import prepare_config, validate_config
 
@@ -52,10 +48,3 @@ def test_a_study_gets_its_gpus_from_zero(config):
     assert all(kind.get("min_workers", 0) == 0 for kind in config["available_node_types"].values())
     given = allocate(Resources(workers=2), worker_kinds(config), runs=40)
     assert (given.gpus, given.cpus, given.concurrency) == (1, 4, 4)
-
-
-def test_its_pins_are_versions_that_the_project_admits():
-    needs = {need.name: need.specifier for need in map(Requirement, requires("sketchlab"))}
-    pins = dict(re.findall(r"(\w+)==([\d.]+)", TEXT))
-    assert {"ray", "torch", "mlflow", "optuna"} <= pins.keys()
-    assert all(version in needs[name] for name, version in pins.items())
