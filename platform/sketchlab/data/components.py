@@ -8,8 +8,10 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
+from sketchlab.data.anatomy import Anatomy
+from sketchlab.data.label_maps import SAVE_AS_GREY, is_interpolated, read_label_map
 from sketchlab.errors import UserError, suggest
-from sketchlab.images import IMAGE_SUFFIXES, open_image
+from sketchlab.images import IMAGE_SUFFIXES
 
 COMPONENTS = ("background", "skin", "brows", "eyes", "nose", "lips", "inner mouth", "hair")
 BACKGROUND, SKIN, BROWS, EYES, NOSE, LIPS, INNER_MOUTH, HAIR = range(len(COMPONENTS))
@@ -18,6 +20,8 @@ MAT_KEY = "res_label"
 
 # Resampled probabilities overshoot 0..1 a little; logits leave it far behind.
 _OVERSHOOT = 0.25
+# In a smaller mask, an eye or a lip may fall between the pixels, so its shapes are not judged.
+_LEAST_PIXELS = 32 * 32
 
 
 @dataclass(frozen=True)
@@ -31,6 +35,9 @@ class Layout:
         """(classes, 8): 1 where the class is part of the component."""
         return np.array([[label in source for source in self.sources] for label in range(self.classes)], np.uint8)
 
+    def anatomy(self, labels: NDArray[np.integer]) -> Anatomy:
+        return Anatomy(*(np.logical_or.reduce([labels == label for label in source]) for source in self.sources))
+
 
 LAYOUTS: Mapping[str, Layout] = {
     "helen11": Layout(11, ((0,), (1,), (2, 3), (4, 5), (6,), (7, 9), (8,), (10,))),
@@ -38,6 +45,7 @@ LAYOUTS: Mapping[str, Layout] = {
     "bisenet19": Layout(19, ((0,), (1,), (2, 3), (4, 5), (10,), (12, 13), (11,), (17,))),
 }
 _OWN_LAYOUT = Layout(len(COMPONENTS), tuple((label,) for label in range(len(COMPONENTS))))
+_MOST_CLASSES = max(layout.classes for layout in LAYOUTS.values())
 _NAME_A_LAYOUT = f"Set data.mask_layout to the numbering of the parser that made it: {', '.join(LAYOUTS)}."
 
 
@@ -57,23 +65,7 @@ def is_soft(mask: Path) -> bool:
 
 def read_masks(path: Path, layout: str | None) -> NDArray[np.uint8]:
     """(H, W, 8): each component's weight at each pixel, from 0 to 255."""
-    numbering = find_layout(layout)
-    if not is_soft(path):
-        labels = _read_labels(path)
-        if labels.min() < 0 or labels.max() >= numbering.classes:
-            raise UserError(
-                f"{path} holds labels from {labels.min()} to {labels.max()}, but {layout or 'the default layout'} "
-                f"has only 0 to {numbering.classes - 1}. {_NAME_A_LAYOUT}"
-            )
-        return from_labels(labels, numbering)
-    if layout is None:
-        raise UserError(f"{path} does not say which class each of its channels is. {_NAME_A_LAYOUT}")
-    scores = _read_scores(path)
-    if scores.shape[2] != numbering.classes:
-        raise UserError(f"{path} has {scores.shape[2]} classes, but {layout} has {numbering.classes}. {_NAME_A_LAYOUT}")
-    merged = _probabilities(scores) @ numbering.merger()
-    weights: NDArray[np.float32] = np.rint(merged.clip(0, 1) * 255)
-    return weights.astype(np.uint8)
+    return _read_soft(path, layout) if is_soft(path) else _read_hard(path, layout)
 
 
 def from_labels(labels: NDArray[np.integer], layout: Layout = _OWN_LAYOUT) -> NDArray[np.uint8]:
@@ -82,16 +74,91 @@ def from_labels(labels: NDArray[np.integer], layout: Layout = _OWN_LAYOUT) -> ND
     return weights
 
 
-def _read_labels(path: Path) -> NDArray[np.int32]:
-    image = open_image(path)
-    if image.format == "JPEG":
-        raise UserError(f"{path} is a JPEG, whose compression changes labels. Save the label maps as PNG.")
-    if len(image.getbands()) == 1:  # a palette image gives its indices here
-        return np.asarray(image).astype(np.int32)
-    colours = np.asarray(image.convert("RGB"))
-    if (colours != colours[..., :1]).any():
-        raise UserError(f"{path} holds colours, not labels. Save each pixel's class number in a grey or palette PNG.")
-    return colours[..., 0].astype(np.int32)
+def check_labels(labels: NDArray[np.integer], layout: str | None, name: str) -> None:
+    """Refuses (H, W) class numbers that show no face in this layout, or that suit another one better."""
+    if not labels.any():
+        raise UserError(f"{name} is empty: all of it is background. Make the mask again, or remove the face.")
+    if labels.size < _LEAST_PIXELS:
+        return
+    if is_interpolated(labels):
+        raise UserError(
+            f"{name} has other classes along the borders of its components, as after smooth resizing or lossy "
+            "compression. Make the mask again, and resize it only by nearest neighbour."
+        )
+    face = find_layout(layout).anatomy(labels)
+    fault = face.fault()
+    flaw = fault or face.doubt()
+    # A doubt alone refuses nothing, but it lets a layout that finds as many features win.
+    if better := _better_layouts(labels, layout, 0 if fault else len(face.features()) - bool(flaw)):
+        raise UserError(
+            f"{name} does not fit {_describe(layout)}: {flaw or 'features would be missing'}. It fits "
+            f"{' or '.join(map(_describe, better))}. "
+            + (
+                "Leave data.mask_layout unset (for `draw`: --mask-layout components)."
+                if None in better
+                else _NAME_A_LAYOUT
+            )
+        )
+    if fault:
+        raise UserError(
+            f"{name} shows no face in {_describe(layout)}: {fault}. "
+            f"Make the mask again, or number its classes from 0 as {', '.join(COMPONENTS)} and set no layout."
+        )
+
+
+def _better_layouts(labels: NDArray[np.integer], layout: str | None, features: int) -> list[str | None]:
+    """The other layouts in which the labels are a flawless face with more than so many features.
+
+    It takes lips and two other features to check their order.
+    """
+    others = [name for name in (None, *LAYOUTS) if name != layout and labels.max() < find_layout(name).classes]
+    faces = {name: find_layout(name).anatomy(labels) for name in others}
+    sound = {
+        name: count
+        for name, face in faces.items()
+        if (count := len(face.features())) > max(features, 2) and face.lips.any() and not (face.fault() or face.doubt())
+    }
+    return [name for name, count in sound.items() if count == max(sound.values())]
+
+
+def _describe(layout: str | None) -> str:
+    return layout or "the default layout"
+
+
+def _read_hard(path: Path, layout: str | None) -> NDArray[np.uint8]:
+    numbering = find_layout(layout)
+    found = read_label_map(path, _MOST_CLASSES)
+    labels = found.labels
+    if labels.min() < 0 or labels.max() >= numbering.classes:
+        in_no_layout = labels.min() < 0 or labels.max() >= _MOST_CLASSES
+        raise UserError(
+            f"{path} holds labels from {labels.min()} to {labels.max()}, but {_describe(layout)} has only 0 to "
+            f"{numbering.classes - 1}. "
+            + (f"They may have been scaled for display. {SAVE_AS_GREY}" if in_no_layout else _NAME_A_LAYOUT)
+        )
+    if found.maybe_quantised and labels.size >= _LEAST_PIXELS:
+        face = numbering.anatomy(labels)
+        if flaw := face.fault() or face.doubt() or face.swap():
+            raise UserError(
+                f"{path} holds a palette of colours whose indices do not fit {_describe(layout)}: {flaw}. "
+                f"{SAVE_AS_GREY} If the indices are a parser's classes, set data.mask_layout to its numbering."
+            )
+    check_labels(labels, layout, str(path))
+    return from_labels(labels, numbering)
+
+
+def _read_soft(path: Path, layout: str | None) -> NDArray[np.uint8]:
+    numbering = find_layout(layout)
+    if layout is None:
+        raise UserError(f"{path} does not say which class each of its channels is. {_NAME_A_LAYOUT}")
+    scores = _read_scores(path)
+    if scores.shape[2] != numbering.classes:
+        way_out = "Save it as height x width x classes." if len(scores) == numbering.classes else _NAME_A_LAYOUT
+        raise UserError(f"{path} has {scores.shape[2]} classes, but {layout} has {numbering.classes}. {way_out}")
+    probabilities = _probabilities(scores)
+    check_labels(probabilities.argmax(2), layout, str(path))
+    weights: NDArray[np.float32] = np.rint((probabilities @ numbering.merger()).clip(0, 1) * 255)
+    return weights.astype(np.uint8)
 
 
 def _read_scores(path: Path) -> NDArray[np.float32]:
@@ -111,6 +178,9 @@ def _read_scores(path: Path) -> NDArray[np.float32]:
 def _probabilities(scores: NDArray[np.float32]) -> NDArray[np.float32]:
     if scores.min() >= -_OVERSHOOT and scores.max() <= 1 + _OVERSHOOT:
         return scores
+    for whole in (100, 255):  # percentages, or probabilities in bytes
+        if scores.min() >= 0 and np.isclose(np.median(scores.sum(2)[scores.any(2)]), whole, rtol=0.05):
+            return scores / np.float32(whole)
     powers = np.exp(scores - scores.max(2, keepdims=True))
     # Parsers fill what lies outside their crop with zeros, which a softmax would share out evenly.
     softmax: NDArray[np.float32] = powers / powers.sum(2, keepdims=True) * scores.any(2, keepdims=True)
