@@ -3,6 +3,7 @@ import json
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from PIL import ExifTags, Image
 from scipy import ndimage
 from scipy.io import savemat
 
@@ -111,6 +112,26 @@ def test_a_sketch_of_another_size_moves_by_its_own_landmarks(cli, source, out, p
     assert cli("align", source, "--out", out).status == 0
     for picture in ("photos/anna.png", "sketches/anna-sz1.png"):
         assert_allclose(found_points(out / picture), TARGETS, atol=0.1)
+
+
+def test_landmarks_that_ignore_the_exif_rotation_are_refused(cli, source, out):
+    stored, exif = Pose(degrees=-90, size=(280, 280)), Image.Exif()
+    exif[ExifTags.Base.Orientation] = 6
+    save_points(source / "anna.txt", stored.points())
+    Image.fromarray(stored.picture()).save(source / "anna.png", exif=exif)
+    assert "EXIF rotation of anna.png" in cli("align", source, "--out", out).err
+
+    save_points(source / "anna.txt", Pose(size=(280, 280), shift=-1).points())
+    assert cli("align", source, "--out", out).status == 0
+    assert_allclose(found_points(out / "photos/anna.png"), TARGETS, atol=0.1)
+
+
+def test_landmarks_that_miss_the_masks_face_are_refused(cli, source, out):
+    write_face(source)
+    save_points(source / "landmarks/anna.txt", TILTED.points() / 5)  # found on a thumbnail
+    result = cli("align", source, "--out", out)
+    assert (result.status, snapshot(out)) == (2, {})
+    assert "no face where its points are" in result.err
 
 
 def test_a_photo_never_borrows_its_sketchs_landmarks(cli, source, out):

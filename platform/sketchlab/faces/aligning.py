@@ -4,12 +4,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from PIL import ExifTags, Image
+
 from sketchlab.data.components import LAYOUTS, find_layout, is_soft, read_masks
 from sketchlab.errors import UserError
 from sketchlab.faces.centres import mask_centres
 from sketchlab.faces.files import encode_labels, encode_soft, make_writable_folder, write_file
 from sketchlab.faces.landmarks import read_landmarks
-from sketchlab.faces.points import Points
+from sketchlab.faces.points import Points, is_upright
 from sketchlab.faces.sources import Face, find_faces
 from sketchlab.faces.warp import fit, warp_masks, warp_picture
 from sketchlab.images import Pixels, encode_png, read_picture, size_of
@@ -60,7 +62,7 @@ def _align(face: Face, options: Options) -> dict[Path, bytes]:
     if masks is not None and size_of(masks) != size_of(photo):
         raise UserError(f"it is {_size(photo)}, but its mask is {_size(masks)}; make the mask again")
     if face.landmarks:
-        points = _landmarks_in(photo, face.landmarks, options)
+        points = _landmarks_in(face.photo, photo, face.landmarks, options)
     elif masks is not None:
         points = mask_centres(masks)
     else:
@@ -72,11 +74,14 @@ def _align(face: Face, options: Options) -> dict[Path, bytes]:
         moved = warp_masks(masks, matrix)
         # Label maps keep their numbering too, so that the copy is read with the same settings as the original.
         encode = encode_soft if is_soft(face.mask) else encode_labels
-        contents[face.mask] = encode(moved, options.mask_layout)
+        try:
+            contents[face.mask] = encode(moved, options.mask_layout)
+        except UserError as error:
+            raise UserError("its mask shows no face where its points are; check its landmarks and its mask") from error
     if face.sketch:
         sketch = read_picture(face.sketch)
         if face.sketch_landmarks:
-            matrix = fit(_landmarks_in(sketch, face.sketch_landmarks, options), options.keep_shape)
+            matrix = fit(_landmarks_in(face.sketch, sketch, face.sketch_landmarks, options), options.keep_shape)
         elif size_of(sketch) != size_of(photo):
             raise UserError(
                 f"it is {_size(photo)}, but its sketch is {_size(sketch)}; "
@@ -86,13 +91,21 @@ def _align(face: Face, options: Options) -> dict[Path, bytes]:
     return contents
 
 
-def _landmarks_in(picture: Pixels, path: Path, options: Options) -> Points:
+def _landmarks_in(picture_path: Path, picture: Pixels, path: Path, options: Options) -> Points:
     points = read_landmarks(path) - int(options.one_based)
     if (points < 0).any() or (points > size_of(picture)[::-1]).any():
         raise UserError(f"{path} has points outside the picture, which is {_size(picture)}; give x, then y, in pixels")
-    if (points <= 1).all():
-        raise UserError(f"{path} holds fractions of the picture's size; give pixels")
+    if not is_upright(points) and _is_turned_by_exif(picture_path):
+        raise UserError(
+            f"{path} holds a face that is not upright, so it may ignore the EXIF rotation of {picture_path.name}; "
+            "save the picture upright, and find its landmarks again"
+        )
     return points
+
+
+def _is_turned_by_exif(path: Path) -> bool:
+    with Image.open(path) as image:
+        return bool(image.getexif().get(ExifTags.Base.Orientation, 1) > 1)
 
 
 def _targets(face: Face, out: Path) -> dict[Path, Path]:

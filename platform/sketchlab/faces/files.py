@@ -9,7 +9,7 @@ from tempfile import TemporaryFile
 import numpy as np
 from scipy.io import savemat
 
-from sketchlab.data.components import MAT_KEY, find_layout
+from sketchlab.data.components import MAT_KEY, check_labels, find_layout
 from sketchlab.errors import UserError
 from sketchlab.images import Pixels, encode_png
 from sketchlab.storage import Folder
@@ -32,7 +32,9 @@ def encode_labels(masks: Pixels, layout: str | None) -> bytes:
     classes = np.array([classes[0] for classes in find_layout(layout).sources], np.uint8)
     weights = masks.astype(np.int16)
     weights[..., 0] = 255 - weights[..., 1:].sum(2)  # what belongs to no component must not swell its neighbours
-    return encode_png(classes[weights.argmax(2, keepdims=True)])
+    labels = classes[weights.argmax(2)]
+    check_labels(labels, layout, "the new mask")  # never write a mask that training would refuse
+    return encode_png(labels[..., None])
 
 
 def encode_soft(masks: Pixels, layout: str | None) -> bytes:
@@ -40,6 +42,7 @@ def encode_soft(masks: Pixels, layout: str | None) -> bytes:
     numbering = find_layout(layout)
     probabilities = np.zeros((*masks.shape[:2], numbering.classes), np.float32)
     probabilities[..., [classes[0] for classes in numbering.sources]] = masks / np.float32(255)
+    check_labels(probabilities.argmax(2), layout, "the new mask")
     buffer = io.BytesIO()
     savemat(buffer, {MAT_KEY: probabilities}, do_compression=True)
     return buffer.getvalue()

@@ -54,10 +54,10 @@ def make_masks(root: Path, out: Path | None, parser_name: str, *, soft: bool, ov
     for start in tracked(starts, f"Parsing in batches of {batch}", len(starts)):
         photos = _read_photos(to_do[start : start + batch], result.problems)
         for job, masks in zip(photos, parser(list(photos.values())) if photos else [], strict=True):
-            if not shows_a_face(masks):
+            if (content := _encode(masks, soft)) is None:
                 result.problems.append(f"No face was found in {job.photo}.")
                 continue
-            write_file(job.target, encode_soft(masks, SOFT_LAYOUT) if soft else encode_labels(masks, None))
+            write_file(job.target, content)
             if job.existing and not job.existing.samefile(job.target):  # two masks for a photo would be ambiguous
                 job.existing.unlink()
             result.written += 1
@@ -69,6 +69,16 @@ def shows_a_face(masks: Pixels) -> bool:
     labels = masks.argmax(2).ravel()
     shares = np.bincount(labels, minlength=len(COMPONENTS)) / labels.size
     return bool(shares[SKIN] >= LEAST_SKIN and (shares[[BROWS, EYES, NOSE, LIPS]] >= LEAST_FEATURE).sum() >= 2)
+
+
+def _encode(masks: Pixels, soft: bool) -> bytes | None:
+    """The file's content, unless the parser found no face."""
+    if not shows_a_face(masks):
+        return None
+    try:
+        return encode_soft(masks, SOFT_LAYOUT) if soft else encode_labels(masks, None)
+    except UserError:  # its advice is about files that the user made
+        return None
 
 
 def _target_folder(root: Path, photos: Path, out: Path | None) -> Path:

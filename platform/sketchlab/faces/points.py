@@ -27,5 +27,11 @@ def face_points(eye: Points, other_eye: Points, mouth: Points) -> Points:
     return np.array([eye, other_eye, mouth] if below > 0 else [other_eye, eye, mouth])
 
 
+def is_upright(face: Points) -> bool:
+    """Whether the line through the eyes is within 45 degrees of an upright face's."""
+    across, down = face[1] - face[0]
+    return bool(across > abs(down))
+
+
 def _text(point: Points) -> str:
     return f"({point[0]:.0f}, {point[1]:.0f})"
