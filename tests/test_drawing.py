@@ -41,6 +41,10 @@ def noise(size, channels=3, below=256):
     return np.random.default_rng(size).integers(below, size=(*size, channels), dtype=np.uint8)
 
 
+def face_labels(size):
+    return resize(prepare(None).masks(0).argmax(2, keepdims=True).astype(np.uint8), size, Image.Resampling.NEAREST)
+
+
 def contents(folder):
     return {path.name: path.read_bytes() for path in folder.iterdir()}
 
@@ -92,7 +96,7 @@ def test_masks_are_found_and_missing_ones_named(place, photos, tmp_path):
     model = save_model(tmp_path / "model", **{"model.name": "cagan"})
     with pytest.raises(UserError, match="sketchlab masks"):
         drawing.draw(model, photos, tmp_path / "out")
-    labels = noise(SIZES["anna"], 1, below=8)
+    labels = face_labels(SIZES["anna"])
     for name in ("anna", "dan"):
         write(photos.parent / place / f"{name}.png", labels)
 
@@ -105,13 +109,17 @@ def test_masks_are_found_and_missing_ones_named(place, photos, tmp_path):
 
 def test_the_models_mask_layout_holds_unless_another_is_named(photos, tmp_path):
     model = save_model(tmp_path / "model", **{"model.name": "cagan", "data.mask_layout": "helen11"})
-    write(tmp_path / "labels/anna.png", noise(SIZES["anna"], 1, below=8))
+    own = face_labels(SIZES["anna"])
+    helen = np.uint8([0, 1, 2, 4, 6, 7, 8, 10])[own]
 
-    def drawn(layout):
+    def drawn(layout, labels):
+        write(tmp_path / "labels/anna.png", labels)
         [path] = drawing.draw(model, photos / "anna.png", tmp_path, masks=tmp_path / "labels", mask_layout=layout)
         return read_image(path).tolist()
 
-    assert drawn(None) == drawn("helen11") != drawn("components")
+    assert drawn(None, helen) == drawn("helen11", helen) == drawn("components", own)
+    with pytest.raises(UserError, match="--mask-layout components"):
+        drawn(None, own)
 
 
 def test_an_input_is_never_overwritten(model, photos, tmp_path):

@@ -73,7 +73,7 @@ def test_a_change_that_keeps_size_and_mtime_is_noticed(faces):
 def test_a_digest_covers_only_what_it_is_asked_about(faces, add_pairs):
     before = prepare(faces)
     add_pairs(faces / "train", ["aaron"], masks=True)
-    Image.new("L", (10, 12)).save(faces / "train/masks/anna.png")
+    Image.new("L", (10, 12), 1).save(faces / "train/masks/anna.png")
     Image.new("L", (10, 12)).save(faces / "train/sketches/cleo.png")
     after = prepare(faces)
     assert after.digest([1, 2], False) == before.digest([0, 1], False) != before.digest([1, 0], False)
@@ -96,7 +96,7 @@ def test_damaged_and_mismatched_files_are_named_together(faces, tmp_path):
     photo = faces / "train/photos/anna.png"
     photo.write_bytes(photo.read_bytes()[:200])
     Image.new("L", (5, 6)).save(faces / "train/sketches/Ben.png")
-    Image.new("L", (7, 8)).save(faces / "test/masks/eve.png")
+    Image.new("L", (7, 8), 1).save(faces / "test/masks/eve.png")
     with pytest.raises(UserError, match=r"(?s)anna\.png cannot be read.*Ben\.png is 6x5.*eve\.png is 8x7"):
         prepare(faces)
     assert not list(tmp_path.glob("cache/*.arrow"))
