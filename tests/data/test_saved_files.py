@@ -22,8 +22,15 @@ def turned(path):
     CLEAN.transpose(Image.Transpose.ROTATE_90).save(path, "PNG", exif=exif)
 
 
+def with_palette(path):
+    """The indices differ from the greys. Pillow's `quantize` would merge some of them."""
+    image = Image.fromarray(119 - LEVELS // 2)
+    image.putpalette(LEVELS.ravel()[::-1].repeat(3).tobytes())
+    image.save(path, "PNG")
+
+
 SAVERS = {
-    "palette": lambda path: CLEAN.convert("RGB").quantize().save(path, "PNG"),
+    "palette": with_palette,
     "opaque alpha": lambda path: CLEAN.convert("RGBA").save(path, "PNG"),
     "ink on nothing": lambda path: INK.save(path, "PNG"),
     "coloured ink on nothing": lambda path: INK.convert("RGBA").save(path, "WEBP", lossless=True),
