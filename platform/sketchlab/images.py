@@ -1,39 +1,81 @@
 """Images as 8-bit arrays of shape (height, width, channels), with 1 channel or 3."""
 
 import io
+import sys
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image, ImageOps
+from PIL import Image, ImageCms, ImageFile, ImageOps, ImageSequence
+from PIL.TiffImagePlugin import BITSPERSAMPLE, PHOTOMETRIC_INTERPRETATION, PLANAR_CONFIGURATION, SAMPLEFORMAT
 
+from sketchlab.bit_depth import eight_bits, find_span
 from sketchlab.errors import UserError
 
 Pixels = NDArray[np.uint8]
 Size = tuple[int, int]  # height, width
 
-IMAGE_SUFFIXES = frozenset({".bmp", ".gif", ".jfif", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp"})
+
+def _suffixes(names: str) -> frozenset[str]:
+    return frozenset(f".{name}" for name in names.split())
+
+
+_USUAL = _suffixes("bmp gif jfif jpeg jpg pgm png ppm tif tiff webp")
+_RARE = _suffixes("apng avif j2k jp2 jpe jpf jpx mpo pbm pcx pfm pnm qoi ras sgi tga")
+# These are listed too, so that they are refused by name and never pass unseen.
+_UNREADABLE = _suffixes("dcm exr hdr heic heif hif jxl jxr kra psb psd svg xcf")
+_CAMERA_RAW = _suffixes("arw cr2 cr3 crw dng nef nrw orf pef raf raw rw2 srw")
+IMAGE_SUFFIXES = _USUAL | _RARE | _UNREADABLE | _CAMERA_RAW
 MOST_PIXELS = 64_000_000
 
-_FORMATS = ("BMP", "GIF", "JPEG", "PNG", "PPM", "TIFF", "WEBP")
-_GREY_MODES = ("1", "L", "LA")
+# TGA has no signature, so it is tried last.
+_FORMATS = ("BMP", "GIF", "JPEG", "PNG", "PPM", "TIFF", "WEBP", "AVIF", "JPEG2000", "PCX", "QOI", "SGI", "SUN", "TGA")
+_GREY_MODES = ("1", "L", "LA", "La")
+_CONVERT = "Convert it to PNG or JPEG, or remove it."
+_PROFILE_SHIFT = 8  # levels by which a colour profile must move mid-grey to be applied
+# Pillow keeps the high byte of 16-bit colour. Decoded in the other byte order, the file gives its low bytes.
+_OTHER_ORDER = {"B": "L", "L": "B", "N": "B" if sys.byteorder == "little" else "L"}
 
 # MATLAB's weights, which the metrics' authors used. Pillow's own move a Scoot score by up to 0.002.
 GREY_WEIGHTS = np.array([0.298936021293775, 0.587043074451121, 0.114020904255103])
 
 
 def list_files(folder: Path, suffixes: frozenset[str] = IMAGE_SUFFIXES) -> list[Path]:
-    """The folder's own files with these suffixes in any letter case, sorted, without hidden ones."""
-    return sorted(
+    """The folder's own files with these suffixes in any letter case, sorted, without hidden ones.
+
+    A picture that also lies there in a more usual format is left out, as a raw file is beside its JPEG.
+    """
+    paths = [
         path
         for path in folder.iterdir()
         if path.suffix.lower() in suffixes and not path.name.startswith(".") and not path.is_dir()
-    )
+    ]
+    best = {path.stem.casefold(): _rank(path) for path in sorted(paths, key=_rank, reverse=True)}
+    return sorted(path for path in paths if _rank(path) == best[path.stem.casefold()])
+
+
+def _rank(path: Path) -> int:
+    suffix = path.suffix.lower()
+    return 2 if suffix in _UNREADABLE or suffix in _CAMERA_RAW else 1 if suffix in _RARE else 0
 
 
 def open_image(path: Path) -> Image.Image:
     """Decodes a file by its content, and turns it upright."""
+    if path.suffix.lower() in _CAMERA_RAW:  # many are TIFFs, of which Pillow would decode the thumbnail
+        raise UserError(f"{path} is a camera's raw file, which cannot be read. {_CONVERT}")
+    with _opened(path) as image:
+        # A phone's JPEG may carry a depth map or a second view, which nobody takes for the picture.
+        if image.format != "MPO" and getattr(image, "is_animated", False):
+            _refuse_other_pictures(path)
+        return _upright(image)
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[ImageFile.ImageFile]:
     too_large = f"{path} has more than {MOST_PIXELS:,} pixels, the limit for one image. Shrink it, or remove it."
     try:
         with (
@@ -42,36 +84,104 @@ def open_image(path: Path) -> Image.Image:
         ):
             if image.width * image.height > MOST_PIXELS:  # only the header has been read
                 raise UserError(too_large)
-            image.load()
-            ImageOps.exif_transpose(image, in_place=True)
-            return image
+            yield image
     except Image.DecompressionBombError:
         raise UserError(too_large) from None
-    except (OSError, SyntaxError, ValueError) as error:
+    except (OSError, SyntaxError, ValueError, RuntimeError, EOFError, IndexError) as error:  # each decoder has its own
+        if path.suffix.lower() in _UNREADABLE:
+            raise UserError(f"{path} cannot be read: {path.suffix} files are not supported. {_CONVERT}") from error
         raise UserError(f"{path} cannot be read as an image ({error}). Replace the file, or remove it.") from error
 
 
-def read_image(path: Path) -> Pixels:
-    """A file's pixels, for scoring. Alpha is dropped, not blended, as the metrics' authors did."""
-    return _eight_bits(open_image(path))
+def _upright(image: Image.Image) -> Image.Image:
+    image.load()
+    ImageOps.exif_transpose(image, in_place=True)
+    return image
+
+
+def _refuse_other_pictures(path: Path) -> None:
+    """Thumbnails and repeats of the first frame are no other pictures."""
+    with _opened(path) as image:
+        first = image.convert("RGBA")
+        for frame in ImageSequence.Iterator(image):
+            is_thumbnail = frame.width * frame.height < first.width * first.height / 2
+            if not is_thumbnail and (frame.size != first.size or frame.convert("RGBA").tobytes() != first.tobytes()):
+                raise UserError(f"{path} holds several pages or frames. Save the one that you mean as its own file.")
 
 
 def read_picture(path: Path) -> Pixels:
     """A file as people see it: on white paper, since what lies under transparency is often black."""
     image = open_image(path)
-    if not image.has_transparency_data or image.mode.startswith("I"):
-        return _eight_bits(image)
-    paper = Image.new("RGBA", image.size, "white")
-    paper.alpha_composite(image.convert("RGBA"))
-    return from_pillow(paper.convert("L" if image.mode in _GREY_MODES else "RGB"))
+    profile = image.info.get("icc_profile")
+    image = _from_deep_grey(image, path) if image.mode.startswith(("I", "F")) else _from_deep_colour(image, path)
+    mode = "L" if image.mode in _GREY_MODES else "RGB"
+    shown = (profile and _through_profile(image, profile)) or image
+    if image.has_transparency_data:
+        ink = image.convert("LA").convert("RGBA") if image.mode == "La" else image.convert("RGBA")
+        if shown is not image:
+            ink = Image.merge("RGBA", [*shown.split(), ink.getchannel("A")])
+        shown = Image.alpha_composite(Image.new("RGBA", image.size, "white"), ink)
+    return from_pillow(shown.convert(mode))
 
 
-def _eight_bits(image: Image.Image) -> Pixels:
-    if image.mode.startswith(("I", "F")):  # 16-bit or floating-point grey, which Pillow would clip
-        levels = np.asarray(image)
-        scale = 1 / 257 if image.mode != "F" else 255 if levels.max() <= 1 else 1
-        return np.atleast_3d(np.rint(levels * scale).clip(0, 255).astype(np.uint8))
-    return from_pillow(image.convert("L" if image.mode in _GREY_MODES else "RGB"))
+def _from_deep_grey(image: Image.Image, path: Path) -> Image.Image:
+    """Pillow would clip these levels, and heeds neither WhiteIsZero nor a transparent level in them."""
+    levels: NDArray[Any] = np.asarray(image)
+    tags = getattr(image, "tag_v2", {})
+    if tags.get(BITSPERSAMPLE) == (32,) and tags.get(SAMPLEFORMAT, (1,)) == (1,):
+        levels = levels.view(np.uint32)  # Pillow has only signed ones
+    clear = levels == image.info.get("transparency", np.nan)
+    span = (0, 4095) if tags.get(BITSPERSAMPLE) == (12,) else find_span(np.where(clear, 0, levels), path)
+    pixels = eight_bits(levels, span)
+    if tags.get(PHOTOMETRIC_INTERPRETATION) == 0:
+        pixels = 255 - pixels
+    pixels[clear] = 255
+    return Image.fromarray(pixels)
+
+
+def _from_deep_colour(image: Image.Image, path: Path) -> Image.Image:
+    """Where 16-bit channels hold 14 bits or fewer, their high bytes are all but black. Other images are left alone."""
+    if image.mode not in ("RGB", "RGBA") or image.format not in ("PNG", "PPM", "TIFF"):
+        return image
+    high = np.asarray(image)
+    channels = 4 if image.mode == "RGBA" and high[..., 3].min() < 255 else 3
+    if high[..., :channels].max() >= 64 or (low := _low_bytes(path)) is None:
+        return image
+    levels = (high.astype(np.uint16) << 8 | low)[..., :channels]
+    span = find_span(levels, path)
+    return image if span == (0, 65535) else Image.fromarray(eight_bits(levels, span))
+
+
+def _low_bytes(path: Path) -> Pixels | None:
+    """None unless the file has 16 bits a channel."""
+    with _opened(path) as image:
+        tiles: list[Any] = image.tile
+        if ";16" not in str(tiles[0].args) and not (image.format == "PPM" and tiles[0].args[-1] == 65535):
+            return None
+        if image.format == "PPM" or getattr(image, "tag_v2", {}).get(PLANAR_CONFIGURATION) == 2:
+            raise UserError(f"{path} holds 16-bit colour that is all but black, and may be 12 bits. Save it as a PNG.")
+        raw_mode = tiles[0].args if image.format == "PNG" else tiles[0].args[0]
+        # Grey with alpha has no other order, but its four bytes can be taken as they lie.
+        other = "RGBA" if raw_mode == "LA;16B" else raw_mode[:-1] + _OTHER_ORDER[raw_mode[-1]]
+        image.tile = [tile._replace(args=other if image.format == "PNG" else (other, *tile.args[1:])) for tile in tiles]
+        low = np.asarray(_upright(image))
+    return low[..., [1, 1, 1, 3]] if raw_mode == "LA;16B" else low
+
+
+def _through_profile(image: Image.Image, profile: bytes) -> Image.Image | None:
+    """The image in sRGB, if its profile changes the tones: printer's inks, linear light, ProPhoto.
+
+    sRGB, Display P3 and Adobe RGB do not, and are read as they lie, as other training code reads them.
+    """
+    mode = "CMYK" if image.mode == "CMYK" else "L" if image.mode in _GREY_MODES else "RGB"
+    try:
+        transform = ImageCms.buildTransform(io.BytesIO(profile), ImageCms.createProfile("sRGB"), mode, "RGB")
+    except ImageCms.PyCMSError:  # damaged, or left over from another mode: viewers ignore it too
+        return None
+    middle = np.asarray(transform.apply(Image.new("L", (1, 1), 128).convert(mode)), float)
+    if mode != "CMYK" and np.abs(middle - 128).max() <= _PROFILE_SHIFT:
+        return None
+    return transform.apply(image.convert(mode))
 
 
 def from_pillow(image: Image.Image) -> Pixels:

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from sketchlab.images import grey, list_files, read_image
+from sketchlab.images import grey, list_files, read_picture
 from sketchlab.metrics.gain import gain
 from sketchlab.metrics.scorer import Scorer, summarise
 
@@ -17,7 +17,7 @@ EXPECTED = {
 
 
 def read_folder(folder):
-    return [read_image(path) for path in list_files(folder)]
+    return [read_picture(path) for path in list_files(folder)]
 
 
 def scored(references, candidates, metrics=("scoot", "fsim")):

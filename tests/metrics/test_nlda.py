@@ -1,13 +1,13 @@
 import numpy as np
 import pytest
 
-from sketchlab.images import list_files, read_image, resize
+from sketchlab.images import list_files, read_picture, resize
 from sketchlab.metrics import nlda
 
 
 def test_one_split_matches_the_protocols_code(shared):
     references, candidates = (
-        [read_image(path) for path in list_files(shared / "data" / folder)]
+        [read_picture(path) for path in list_files(shared / "data" / folder)]
         for folder in ("cufs/CUHK_student_test/sketches", "published/chen2018")
     )
     rates = nlda.rates(nlda.inner_products(references, candidates), np.arange(44), np.arange(44, 100))

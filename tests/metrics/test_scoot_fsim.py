@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from sketchlab.errors import UserError
-from sketchlab.images import read_image
+from sketchlab.images import from_pillow, open_image, read_picture
 from sketchlab.metrics import fsim, scoot
 
 METRICS = {"scoot": scoot, "fsim": fsim}
@@ -15,8 +15,14 @@ def read_rows(path):
     return list(csv.DictReader(path.read_text().splitlines()))
 
 
+def as_the_authors_read(path):
+    """Their code drops alpha, which one FS2K sketch here has."""
+    image = open_image(path)
+    return from_pillow(image.convert("RGB")) if image.has_transparency_data else read_picture(path)
+
+
 def assert_matches(row, folder):
-    images = [read_image(folder / row[side]) for side in ("reference", "candidate")]
+    images = [as_the_authors_read(folder / row[side]) for side in ("reference", "candidate")]
     for name, options, tolerance in (("scoot", (), 1e-9), ("fsim", (np.float64,), 1e-9), ("fsim", (), 1e-6)):
         found = METRICS[name].compare(*(METRICS[name].features(image, *options) for image in images))
         assert found == pytest.approx(float(row[name]), abs=tolerance, nan_ok=True), row

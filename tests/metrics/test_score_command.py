@@ -2,8 +2,13 @@ import json
 
 import numpy as np
 import pytest
+from PIL import Image, PngImagePlugin
 
-from sketchlab.images import encode_png
+from sketchlab.data.dataset import prepare
+from sketchlab.images import encode_png, grey, resize, rgb, to_pillow
+from sketchlab.metrics.scorer import Scorer, summarise
+
+RESNET = "timm/resnet18.a1_in1k"
 
 
 @pytest.fixture
@@ -72,3 +77,108 @@ def test_bad_arguments_are_explained(cli, folders, monkeypatch, arguments, messa
     ended = cli("score", *arguments)
     assert ended.status == 2
     assert message in ended.err
+
+
+def test_a_pair_that_cannot_be_read_is_not_left_out(cli, folders):
+    for folder in folders:
+        (folder / "13.heic").write_bytes(b"\0\0\0\x18ftypheic")
+    ended = cli("score", *folders)
+    assert ended.status == 2
+    assert "13.heic cannot be read" in ended.err
+
+
+def test_ink_on_nothing_is_scored_on_white(cli, folders, texture):
+    Image.fromarray(np.dstack([0 * texture(9), 255 - texture(9)])).save(folders[1] / "9.png")
+    assert json.loads(cli("score", *folders, "--json").out) == pytest.approx({"count": 5, "scoot": 1, "fsim": 1})
+
+
+def padded(image, size, **options):
+    margins = [((full - side) // 2, (full - side + 1) // 2) for full, side in zip(size, image.shape, strict=False)]
+    return np.pad(image, [*margins, (0, 0)], **options)
+
+
+SHAPES = {
+    "as CA-GAN pads": (lambda image: padded(image, (256, 256), constant_values=128), None),
+    "on white": (lambda image: padded(image, (256, 256), constant_values=255), None),
+    "mirrored": (lambda image: padded(image, (286, 286), mode="reflect"), None),
+    "to a multiple of 16": (lambda image: padded(image, (256, 208)), None),
+    "letterboxed": (lambda image: padded(resize(image, (256, 205)), (256, 256)), (256, 205)),
+    "stretched": (lambda image: resize(image, (256, 256)), (256, 256)),
+    "stretched a little": (lambda image: resize(image, (128, 96)), (128, 96)),
+    "smaller": (lambda image: resize(image, (128, 102)), (128, 102)),
+}
+
+
+@pytest.fixture
+def score_pair(cli, tmp_path):
+    def score(reference, candidate, *options):
+        for name, image in (("reference.png", reference), ("candidate.png", candidate)):
+            (tmp_path / name).write_bytes(encode_png(image))
+        return cli("score", tmp_path / "reference.png", tmp_path / "candidate.png", "--json", *options)
+
+    return score
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+@pytest.mark.parametrize("kind", ["sketch", "photo"])
+def test_a_candidate_of_another_shape_is_laid_over_its_reference(score_pair, shape, kind):
+    faces, (reshape, size) = prepare(None), SHAPES[shape]
+    reference, candidate = faces.sketch(0), grey(getattr(faces, kind)(0))
+    plain = resize(resize(candidate, size), (250, 200)) if size else candidate
+    assert json.loads(score_pair(reference, reshape(candidate)).out) == json.loads(score_pair(reference, plain).out)
+
+
+@pytest.mark.parametrize("shape", ["cropped", "turned", "in a corner", "unrelated"])
+def test_a_candidate_whose_fit_does_not_show_is_refused(score_pair, shape, texture):
+    reference = prepare(None).sketch(0)
+    candidate = {
+        "cropped": reference[25:225],
+        "turned": np.rot90(reference),
+        "in a corner": np.pad(reference, ((0, 6), (0, 56), (0, 0))),
+        "unrelated": texture(0, (256, 256)),
+    }[shape]
+    ended = score_pair(reference, candidate)
+    assert (ended.status, ended.out) == (2, "")
+    assert all(words in ended.err for words in ("candidate.png is", "250x200", "--fit"))
+
+
+def test_a_fit_that_is_named_holds(score_pair, texture):
+    reference, candidate = texture(0), texture(1, (64, 64))
+    for fit, part in [("resize", np.s_[:]), ("pad", np.s_[12:52, 16:48]), ("letterbox", np.s_[:, 6:57])]:
+        expected = score_pair(reference, resize(candidate[part], (40, 32))).out
+        assert json.loads(score_pair(reference, candidate, "--fit", fit).out) == json.loads(expected)
+
+
+def test_real_drawings_that_were_stretched_a_little_are_scored(cli, shared):
+    folders = shared / "data/cufs/CUHK_student_test/sketches", shared / "data/drawings/patch"
+    found, named = (cli("score", *folders, "--metrics", "scoot", *fit) for fit in ([], ["--fit", "resize"]))
+    assert (found.status, found.out) == (0, named.out)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("case", ["tinted sketches", "photos", "grey photos", "grey candidates"])
+def test_fid_is_the_studys(cli, tmp_path, case, monkeypatch):
+    faces, pairs, marks = prepare(None), [], PngImagePlugin.PngInfo()
+    if case == "grey photos":
+        marks.add_text("sketchlab model", "as `draw` signs")
+    for row in range(3):
+        photo, sketch = faces.photo(row), faces.sketch(row)
+        sepia = (sketch * [1, 0.9, 0.7]).astype(np.uint8)
+        # The file, what a study makes of it, and the drawing.
+        file, reference, candidate = {
+            "tinted sketches": (sepia, grey(sepia), faces.sketch(row + 3)),
+            "photos": (photo, photo, faces.photo(row + 3)),
+            "grey photos": (grey(photo), rgb(grey(photo)), faces.photo(row + 3)),
+            "grey candidates": (photo, photo, sketch),
+        }[case]
+        pairs.append((reference, candidate))
+        for folder, image in (("references", file), ("drawn", candidate)):
+            (tmp_path / folder).mkdir(exist_ok=True)
+            to_pillow(image).save(tmp_path / folder / f"{row}.png", pnginfo=marks)
+    monkeypatch.chdir(tmp_path)
+    command = ["score", "references", "drawn", "--metrics", "fid", "--fid-network", RESNET, "--json"]
+    if case == "grey candidates":
+        refused = cli(*command)
+        assert (refused.status, "--direction" in refused.err) == (2, True)
+        command += ["--direction", "sketch-to-photo"]
+    assert json.loads(cli(*command).out)["fid"] == summarise(Scorer(["fid"], RESNET).measure(pairs))["fid"]

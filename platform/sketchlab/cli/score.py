@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
+from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -13,6 +14,7 @@ from sketchlab.metrics import METRICS
 from sketchlab.progress import say, tracked
 
 if TYPE_CHECKING:
+    from sketchlab.data.candidates import Fitter
     from sketchlab.metrics.scorer import Measurement, Pair
 
 Files = Sequence[tuple[Path, Path]]
@@ -22,6 +24,17 @@ FEWEST_PAIRS = {"fid": 2, "nlda": 4}
 PROBLEMS_SHOWN = 5
 
 
+class Fit(StrEnum):
+    RESIZE = "resize"
+    PAD = "pad"
+    LETTERBOX = "letterbox"
+
+
+class Direction(StrEnum):
+    PHOTO_TO_SKETCH = "photo-to-sketch"
+    SKETCH_TO_PHOTO = "sketch-to-photo"
+
+
 def score(
     reference: Annotated[Path, typer.Argument(help="The artist's sketch, or a folder of them.")],
     candidate: Annotated[Path, typer.Argument(help="The image to judge, or a folder of them.")],
@@ -29,12 +42,21 @@ def score(
     fid_network: Annotated[
         str, typer.Option(help="canonical, a hub name such as timm/inception_v3.tv_in1k, or local weights.")
     ] = "canonical",
+    fit: Annotated[
+        Fit | None,
+        typer.Option(help="How candidates of other proportions got their shape. By default, as their content shows."),
+    ] = None,
+    direction: Annotated[
+        Direction | None,
+        typer.Option(help="FID sees sketches in grey and photos in colour. By default, as the files show."),
+    ] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON, with fractions in place of percent.")] = False,
 ) -> None:
     """Score images against their references: two files, or two folders paired by file name.
 
     Example: sketchlab score cuhk/test/sketches drawn --metrics scoot,fsim,nlda
     """
+    from sketchlab.data.candidates import Fitter, are_photos
     from sketchlab.metrics import nlda
     from sketchlab.metrics.scorer import Scorer, summarise
 
@@ -43,16 +65,23 @@ def score(
         raise UserError(f"--metrics is empty. {suggest('', METRICS)}")
     files = _pair_files(reference, candidate)
     scorer = Scorer(names, fid_network)
-    measurements = scorer.measure(_read(files, names))
+    in_colour = "fid" in names and (direction is Direction.SKETCH_TO_PHOTO if direction else are_photos(files))
+    fitter = Fitter(files, fit)
+    measurements = scorer.measure(_read(files, names, fitter, in_colour))
     scores = summarise(measurements)
-    _explain_nans(files, measurements, scores)
+    for (height, width), found in fitter.found.items():
+        say(f"Candidates of {height}x{width} differ in shape from their references, and are read as --fit {found}.")
+    _explain_nans(files, measurements, scores, fitter)
 
     if as_json:
         network = {"fid_network": scorer.network_name} if "fid" in scores else {}
         seed = {"nlda_seed": nlda.SEED} if "nlda" in scores else {}
         print_json({"count": len(files), **scores, **network, **seed})
     else:
-        notes = {"fid": f" ({scorer.network_name})", "nlda": f" ({nlda.SPLITS} splits, seed {nlda.SEED})"}
+        notes = {
+            "fid": f" ({scorer.network_name}{', in colour' if in_colour else ''})",
+            "nlda": f" ({nlda.SPLITS} splits, seed {nlda.SEED})",
+        }
         print_table(
             ["Pairs", *(TITLES[metric] + notes.get(metric, "") for metric in scores)],
             [[str(len(files)), *(_shown(metric, value) for metric, value in scores.items())]],
@@ -84,25 +113,31 @@ def _pair_files(reference: Path, candidate: Path) -> Files:
     return matching.pairs
 
 
-def _read(files: Files, metrics: Sequence[str]) -> Iterator["Pair"]:
-    from sketchlab.images import read_image
+def _read(files: Files, metrics: Sequence[str], fitter: "Fitter", in_colour: bool) -> Iterator["Pair"]:
+    """The references are as a study has them: photos in RGB, sketches in grey."""
+    from sketchlab.images import grey, read_picture, rgb, size_of
     from sketchlab.metrics.planes import require_min_side
 
     for reference_path, candidate_path in tracked(files, "Scoring", len(files)):
-        reference = read_image(reference_path)
+        reference = read_picture(reference_path)
         if "scoot" in metrics or "fsim" in metrics:
             require_min_side(reference, str(reference_path))
-        yield reference, read_image(candidate_path)
+        candidate = fitter.unpadded(read_picture(candidate_path), size_of(reference))
+        yield rgb(reference) if in_colour else grey(reference), candidate
 
 
-def _explain_nans(files: Files, measurements: Sequence["Measurement"], scores: Mapping[str, float]) -> None:
-    from sketchlab.images import grey, read_image
+def _explain_nans(
+    files: Files, measurements: Sequence["Measurement"], scores: Mapping[str, float], fitter: "Fitter"
+) -> None:
+    from sketchlab.images import grey, read_picture, size_of
     from sketchlab.metrics.planes import is_flat
 
     flat, featureless = [], []
     for pair, measurement in zip(files, measurements, strict=True):
         if any(value is not None and math.isnan(value) for value in (measurement.scoot, measurement.fsim)):
-            if culprits := [path for path in pair if is_flat(grey(read_image(path)))]:
+            reference, candidate = map(read_picture, pair)
+            images = reference, fitter.unpadded(candidate, size_of(reference))
+            if culprits := [path for path, image in zip(pair, images, strict=True) if is_flat(grey(image))]:
                 flat += culprits
             else:
                 featureless.append(f"{pair[0]} with {pair[1]}")

@@ -1,5 +1,6 @@
 """How an image meets the network's size, and how the network's output gets back to the image's."""
 
+from collections.abc import Iterable
 from typing import Literal
 
 import numpy as np
@@ -8,41 +9,62 @@ from PIL import Image
 from sketchlab.images import Pixels, Size, resize, size_of
 
 Fit = Literal["resize", "pad"]
+Proportions = tuple[float, float]  # the least and the greatest width / height
 
 PADDING_GREY = 128  # 0 once pixels are scaled to -1..1
+LEEWAY = 1.02  # proportions this close are the same, but for rounding
 
 
-def place(pixels: Pixels, size: Size, fit: Fit) -> Pixels:
-    return _centred(resize(pixels, _inner_size(size_of(pixels), size, fit)), size, PADDING_GREY)
+def proportions_of(sizes: Iterable[Size]) -> Proportions:
+    ratios = [width / height for height, width in sizes]
+    return min(ratios), max(ratios)
 
 
-def place_masks(masks: Pixels, size: Size, fit: Fit) -> Pixels:
-    inner = _inner_size(size_of(masks), size, fit)
+def place(pixels: Pixels, size: Size, fit: Fit, proportions: Proportions | None = None) -> Pixels:
+    """With `proportions`, `resize` first extends an image of other proportions to the nearest of them."""
+    inner = _inner_size(size_of(pixels), size, fit, proportions)
+    return _centred(resize(pixels, inner), size, fit, PADDING_GREY)
+
+
+def place_masks(masks: Pixels, size: Size, fit: Fit, proportions: Proportions | None = None) -> Pixels:
+    inner = _inner_size(size_of(masks), size, fit, proportions)
     # Bicubic would overshoot at edges and be clipped, and the masks would no longer sum to 255.
     planes = [resize(plane, inner, Image.Resampling.BILINEAR) for plane in np.split(masks, masks.shape[2], axis=2)]
-    return _centred(np.concatenate(planes, axis=2), size, 0)
+    return _centred(np.concatenate(planes, axis=2), size, fit, 0)
 
 
-def restore(pixels: Pixels, original: Size, fit: Fit, to: Size | None = None) -> Pixels:
+def restore(
+    pixels: Pixels, original: Size, fit: Fit, to: Size | None = None, proportions: Proportions | None = None
+) -> Pixels:
     """Undoes `place` for an image whose size was `original`. With `to`, the result has that size instead."""
-    size = size_of(pixels)
-    return resize(pixels[_window(_inner_size(original, size, fit), size)], to or original)
+    return resize(pixels[window(original, size_of(pixels), fit, proportions)], to or original)
 
 
-def _inner_size(original: Size, size: Size, fit: Fit) -> Size:
+def window(original: Size, size: Size, fit: Fit, proportions: Proportions | None = None) -> tuple[slice, slice]:
     """The part of the canvas that the image covers."""
-    if fit == "resize":
-        return size
-    scale = min(1, size[0] / original[0], size[1] / original[1])
-    return max(1, round(original[0] * scale)), max(1, round(original[1] * scale))
+    return middle(_inner_size(original, size, fit, proportions), size)
 
 
-def _window(inner: Size, size: Size) -> tuple[slice, slice]:
+def middle(inner: Size, size: Size) -> tuple[slice, slice]:
     top, left = (size[0] - inner[0]) // 2, (size[1] - inner[1]) // 2
     return slice(top, top + inner[0]), slice(left, left + inner[1])
 
 
-def _centred(pixels: Pixels, size: Size, fill: int) -> Pixels:
-    canvas = np.full((*size, pixels.shape[2]), fill, np.uint8)
-    canvas[_window(size_of(pixels), size)] = pixels
-    return canvas
+def _inner_size(original: Size, size: Size, fit: Fit, proportions: Proportions | None) -> Size:
+    if fit == "pad":
+        scale = min(1, size[0] / original[0], size[1] / original[1])
+        return max(1, round(original[0] * scale)), max(1, round(original[1] * scale))
+    ratio = original[1] / original[0]
+    narrowest, widest = proportions or (ratio, ratio)
+    if ratio > widest * LEEWAY:
+        return max(1, round(size[0] * widest / ratio)), size[1]
+    if ratio < narrowest / LEEWAY:
+        return size[0], max(1, round(size[1] * ratio / narrowest))
+    return size
+
+
+def _centred(pixels: Pixels, size: Size, fit: Fit, fill: int) -> Pixels:
+    rows, columns = middle(size_of(pixels), size)
+    margins = (rows.start, size[0] - rows.stop), (columns.start, size[1] - columns.stop), (0, 0)
+    # A network that was trained without padding would draw a line along its border, so the image's edge is continued.
+    return np.pad(pixels, margins, constant_values=fill) if fit == "pad" else np.pad(pixels, margins, "edge")
