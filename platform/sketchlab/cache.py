@@ -1,10 +1,14 @@
 """Files that are costly to make, and shared by every process on a machine."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from filelock import FileLock
+
+from sketchlab.errors import UserError
+from sketchlab.storage import DISK_FULL
 
 
 def cache_folder() -> Path:
@@ -14,14 +18,39 @@ def cache_folder() -> Path:
 def cached_file(name: str, write: Callable[[Path], object]) -> Path:
     """The cache's file of this name. If it is missing, one process writes it while the others wait."""
     path = cache_folder() / name
-    if not path.exists():
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with FileLock(f"{path}.lock"):
-            if not path.exists():
-                partial = Path(f"{path}.partial")
-                try:
-                    write(partial)
-                    partial.replace(path)
-                finally:
-                    partial.unlink(missing_ok=True)
+    if os.path.exists(path):  # noqa: PTH110 (`Path.exists` raises in a folder that may not be entered)
+        return path
+    with writing_to_cache(), ExitStack() as held:
+        try:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            held.enter_context(FileLock(f"{path}.lock"))
+        except OSError as error:
+            if DISK_FULL.search(str(error)):
+                raise
+            raise UserError(
+                f"The cache in {cache_folder()} cannot be written ({error.strerror}). "
+                "Set SKETCHLAB_CACHE to a folder that you may write to."
+            ) from None
+        if not path.exists():
+            partial = Path(f"{path}.partial")
+            try:
+                write(partial)
+                partial.replace(path)
+            finally:
+                partial.unlink(missing_ok=True)
     return path
+
+
+@contextmanager
+def writing_to_cache() -> Iterator[None]:
+    """Blames a full disk on the cache. Libraries wrap that error in their own, so it is known by its words."""
+    try:
+        yield
+    except Exception as error:
+        if not DISK_FULL.search(str(error)):
+            raise
+        # Without those words, or a study would take it for its own disk.
+        raise UserError(
+            f"The disk that holds the cache in {cache_folder()} is full. Free some space (the cache can be deleted "
+            "while nothing is running), or set SKETCHLAB_CACHE to a folder on another disk. Then run the command again."
+        ) from None
