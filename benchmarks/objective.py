@@ -45,7 +45,7 @@ def main() -> None:
     parser.add_argument("--data")
     arguments = parser.parse_args()
 
-    artist = sketchlab.load(arguments.model)
+    artist = sketchlab.load(arguments.model).as_in_training()
     dataset = prepare(arguments.data, masks=False, sets=artist.settings.data.sets)
     rows, scorer = split(dataset, artist.settings.data.val).val, scorer_for(artist.settings)
     photos, references = [dataset.photo(row) for row in rows], [dataset.sketch(row) for row in rows]

@@ -13,14 +13,16 @@ from sketchlab.data.components import from_labels
 from sketchlab.data.dataset import prepare
 from sketchlab.data.splits import split
 from sketchlab.errors import UserError
-from sketchlab.images import encode_png, read_image, resize
+from sketchlab.images import encode_png, read_picture, resize
 from sketchlab.storage import Folder
+from sketchlab.tracking.pyfunc import Drawings
 from sketchlab.training.artist import Artist, save_generator
 from sketchlab.training.evaluation import Evaluator
 from sketchlab.training.team import Team
 from sketchnets.layers import initialise
 from studies import TINY, run_without_ray
 
+STRETCHED = {"data.fit": "resize"}
 SIZES = {"anna": (40, 30), "ben.v2": (17, 90), "cleo": (1, 1), "dan": (130, 101)}
 
 
@@ -66,15 +68,15 @@ def test_a_picture_has_its_photos_size_and_is_the_same_at_any_batch(model, photo
     drawing.draw(model, photos, tmp_path / "three", batch=3)
     [alone] = drawing.draw(model, photos / "dan.png", tmp_path / "alone")
 
-    assert {path.stem: read_image(path).shape[:2] for path in drawn} == SIZES
+    assert {path.stem: read_picture(path).shape[:2] for path in drawn} == SIZES
     assert contents(tmp_path / "one") == contents(tmp_path / "three")
     assert alone.read_bytes() == drawn[-1].read_bytes()
-    assert np.array_equal(read_image(alone), Artist.load(model).draw(noise(SIZES["dan"])))
+    assert np.array_equal(read_picture(alone), Artist.load(model).draw(noise(SIZES["dan"])))
 
 
 def test_no_more_than_a_batch_is_read_ahead(model, photos, tmp_path, monkeypatch):
     read, ahead, real = [], [], Artist.draw
-    monkeypatch.setattr(drawing, "read_picture", lambda path: read.append(path) or read_image(path))
+    monkeypatch.setattr(drawing, "read_picture", lambda path: read.append(path) or read_picture(path))
     monkeypatch.setattr(Artist, "draw", lambda *given: (real(*given), ahead.append(len(read) - len(ahead) - 1))[0])
     drawing.draw(model, photos, tmp_path / "out", batch=1)
     assert max(ahead) <= 1
@@ -91,6 +93,61 @@ def test_bad_photos_are_named_and_the_rest_are_drawn(model, photos, tmp_path, cl
     assert contents(tmp_path / "out").keys() == {"ben.v2.png", "dan.png"}
 
 
+def test_avif_is_drawn_and_heic_is_named(model, photos, tmp_path, cli):
+    Image.fromarray(noise((20, 20))).save(photos / "eve.avif")
+    (photos / "fay.HEIC").write_bytes(b"\0\0\0\x18ftypheic\0\0\0\0mif1heic")
+    outcome = cli("draw", model, photos, "--out", tmp_path / "out")
+    assert (tmp_path / "out/eve.png").exists()
+    assert outcome.status == 2
+    assert "fay.HEIC cannot be read" in outcome.err
+
+
+@pytest.fixture(scope="module")
+def trained(tmp_path_factory):
+    """A run on the built-in faces, which are 250x200."""
+    record = run_without_ray(
+        {"name": "one", "base": TINY | STRETCHED | {"train.epochs": 1}}, tmp_path_factory.mktemp("study")
+    )
+    [run] = record.state.runs.values()
+    return record.run_folder(run.id).local
+
+
+@pytest.mark.parametrize("size", [(250, 200), (900, 1600), (1600, 900), (600, 600)])
+def test_the_network_sees_any_photo_stretched_as_its_training_faces_were(trained, size):
+    side, photo = min(size) * 4 // 5, np.zeros((*size, 3), np.uint8)
+    photo[(size[0] - side) // 2 :, (size[1] - side) // 2 :][:side, :side] = 255
+    source, _ = Artist.load(trained).inputs(photo, None)
+    square = (source[0, 0] + 1) / 2
+    assert square.sum(1).max() / square.sum(0).max() == pytest.approx(250 / 200, rel=0.08)
+
+
+def test_a_wide_photo_is_drawn_as_the_middle_of_a_portrait(trained, tmp_path):
+    wide, artist = noise((16, 32)), Artist.load(trained)
+    write(tmp_path / "wide.png", wide)
+    [drawn] = drawing.draw(trained, tmp_path / "wide.png", tmp_path / "out")
+    # 16x32 is 16 of a portrait's 40 rows, and so 13 of the network's 32.
+    seen = np.pad(resize(wide, (13, 32)), ((9, 10), (0, 0), (0, 0)), "edge")
+    expected = resize(Artist(artist.settings, artist.generator, 0).draw(seen)[9:22], (16, 32))
+    assert np.array_equal(read_picture(drawn), expected)
+    assert np.array_equal(Drawings(artist).predict(wide[None])[0], expected)
+
+
+def test_a_generator_that_records_no_proportions_is_taken_for_one_of_portraits(tmp_path):
+    artist = Artist.load(save_model(tmp_path, **STRETCHED))
+    stretching = Artist(artist.settings, artist.generator, 0)
+    for size, is_stretched in [((250, 200), True), ((160, 90), True), ((64, 64), True), ((90, 160), False)]:
+        assert np.array_equal(artist.draw(noise(size)), stretching.draw(noise(size))) == is_stretched
+
+
+def test_a_squashed_drawing_is_made_again_and_the_others_are_kept(photos, tmp_path):
+    model = save_model(tmp_path / "model", **STRETCHED)
+    artist = Artist.load(model)
+    drawn = drawing.draw(Artist(artist.settings, artist.generator, 0), photos, tmp_path / "out")
+    files = [path.stat().st_ino for path in drawn]
+    drawing.draw(model, photos, tmp_path / "out")
+    assert [path.stem for path, file in zip(drawn, files, strict=True) if path.stat().st_ino != file] == ["ben.v2"]
+
+
 @pytest.mark.parametrize("place", ["masks", "photos/masks"])
 def test_masks_are_found_and_missing_ones_named(place, photos, tmp_path):
     model = save_model(tmp_path / "model", **{"model.name": "cagan"})
@@ -104,7 +161,7 @@ def test_masks_are_found_and_missing_ones_named(place, photos, tmp_path):
         drawing.draw(model, photos, tmp_path / "out")
 
     expected = Artist.load(model).draw(noise(SIZES["anna"]), from_labels(labels[..., 0]))
-    assert np.array_equal(read_image(tmp_path / "out/anna.png"), expected)
+    assert np.array_equal(read_picture(tmp_path / "out/anna.png"), expected)
 
 
 def test_the_models_mask_layout_holds_unless_another_is_named(photos, tmp_path):
@@ -115,7 +172,7 @@ def test_the_models_mask_layout_holds_unless_another_is_named(photos, tmp_path):
     def drawn(layout, labels):
         write(tmp_path / "labels/anna.png", labels)
         [path] = drawing.draw(model, photos / "anna.png", tmp_path, masks=tmp_path / "labels", mask_layout=layout)
-        return read_image(path).tolist()
+        return read_picture(path).tolist()
 
     assert drawn(None, helen) == drawn("helen11", helen) == drawn("components", own)
     with pytest.raises(UserError, match="--mask-layout components"):
@@ -168,7 +225,7 @@ def test_only_missing_and_changed_photos_are_drawn_again(model, photos, tmp_path
     drawn[1].unlink()
 
     assert drawing.draw(model, photos, tmp_path / "out") == drawn
-    assert [read_image(path).shape[:2] for path in drawn[:2]] == [(33, 33), SIZES["ben.v2"]]
+    assert [read_picture(path).shape[:2] for path in drawn[:2]] == [(33, 33), SIZES["ben.v2"]]
     assert [path.stat().st_ino for path in drawn[2:]] == files[2:]
 
 
@@ -212,7 +269,7 @@ def test_a_checkpoint_scores_the_same_in_validation_reloaded_and_from_drawn_file
 
     for kind in ("photos", "sketches", "masks"):
         for face in validation.gains:
-            write(tmp_path / f"val/{kind}/{face}.png", read_image(data / f"train/{kind}/{face}.png"))
+            write(tmp_path / f"val/{kind}/{face}.png", read_picture(data / f"train/{kind}/{face}.png"))
     drawn = cli("draw", tmp_path / "one", tmp_path / "val/photos", "--out", tmp_path / "drawn", "--device", "cpu")
     assert drawn.status == 0, drawn.err
     scored = json.loads(cli("score", tmp_path / "val/sketches", tmp_path / "drawn", "--json").out)

@@ -14,6 +14,7 @@ from PIL.PngImagePlugin import PngInfo
 
 from sketchlab.analysis.search import best_run
 from sketchlab.data.arrow import pixel_digest
+from sketchlab.data.candidates import INPUT_MARK, MODEL_MARK
 from sketchlab.data.components import LAYOUTS, MASK_SUFFIXES, read_masks
 from sketchlab.data.folders import MASK_FOLDERS
 from sketchlab.data.pairing import folded_stem, match
@@ -31,8 +32,6 @@ from sketchlab.training.tensor_files import DamagedFileError
 
 OWN_LAYOUT = "components"  # names the default numbering, for a model that was trained on another
 THREADS = 4
-# Each PNG says what it was drawn by and from, so no separate list can fall out of step with the pictures.
-MODEL_MARK, INPUT_MARK = "sketchlab model", "sketchlab input"
 
 
 @dataclass(frozen=True)
@@ -87,7 +86,7 @@ def draw(
             except UserError as error:
                 problems.append(str(error))
                 continue
-            marks = {MODEL_MARK: model_mark, INPUT_MARK: pixel_digest(*(part for part in inputs if part is not None))}
+            marks = {MODEL_MARK: model_mark, INPUT_MARK: _input_mark(artist, *inputs)}
             drawn.append(target := _target(folder, photo))
             if _marks(target) != marks:
                 writing.append(pool.submit(_write, target, artist.draw(*inputs), marks))
@@ -204,6 +203,15 @@ def _digest(artist: Artist) -> str:
     for _, weights in sorted(artist.generator.state_dict().items()):
         digest.update(weights.cpu().numpy().tobytes())
     return digest.hexdigest()[:16]
+
+
+def _input_mark(artist: Artist, image: Pixels, masks: Pixels | None) -> str:
+    """It also says where an extended photo lay, so a drawing for which that photo was squashed is made again."""
+    digest = pixel_digest(image) if masks is None else pixel_digest(image, masks)
+    rows, columns = window = artist.window(image)
+    if window == artist.as_in_training().window(image):
+        return digest
+    return f"{digest} {rows.start}:{rows.stop},{columns.start}:{columns.stop}"
 
 
 def _marks(path: Path) -> dict[str, str]:

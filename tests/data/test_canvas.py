@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
+from sketchlab.data import canvas
 from sketchlab.data.canvas import place, place_masks, restore
 from sketchlab.data.components import from_labels
 from sketchlab.data.dataset import prepare
@@ -35,6 +36,30 @@ def test_image_and_masks_cover_the_same_window(size, fit, window):
     assert_array_equal(restore(placed, (250, 200), fit), black)
     masks = place_masks(from_labels(np.random.default_rng(0).integers(0, 8, (250, 200))), size, fit)
     assert np.abs(masks.sum(2, dtype=int) - 255 * inside).max() <= 5
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_an_image_is_never_stretched_beyond_the_proportions_given(seed):
+    rng = np.random.default_rng(seed)
+    original, size, (least, most) = (
+        rng.integers(100, 400, 2),
+        rng.integers(200, 300, 2),
+        sorted(rng.uniform(0.6, 1.5, 2)),
+    )
+    original, size = tuple(original.tolist()), tuple(size.tolist())
+    rows, columns = canvas.window(original, size, "resize", (least, most))
+    height, width = rows.stop - rows.start, columns.stop - columns.start
+    assert height == size[0] or width == size[1]
+    assert least / 1.03 < original[1] / original[0] * (size[1] / width) / (size[0] / height) < most * 1.03
+
+    labels = np.arange(original[0] * original[1]).reshape(original) * 8 // (original[0] * original[1])
+    image = (labels * 30).astype(np.uint8)[..., None]
+    placed, masks = (
+        place(image, size, "resize", (least, most)),
+        place_masks(from_labels(labels), size, "resize", (least, most)),
+    )
+    assert np.abs(masks @ np.arange(8) * 30 / 255 - placed[..., 0]).mean() < 1
+    assert np.abs(restore(placed, original, "resize", proportions=(least, most)).astype(int) - image).mean() < 1
 
 
 def test_fitted_rows_are_the_placed_images_for_each_size_and_fit(faces):

@@ -53,4 +53,4 @@ def _heat_map(features: Tensor, artist: Artist, image: Pixels) -> Pixels:
     strength = features.mean(0)[: data.size[0], : data.size[1]].nan_to_num().numpy()
     low, high = np.percentile(strength, SCALE_PERCENTILES)
     colours: Pixels = colormaps["inferno"]((strength - low) / ((high - low) or 1), bytes=True)[..., :3]
-    return restore(colours, size_of(image), data.fit)
+    return restore(colours, size_of(image), data.fit, proportions=artist.proportions)

@@ -23,8 +23,8 @@ CLOSE_UP_MARGIN = 1.2
 def sampling(subject: Subject) -> Figure:
     deformable, plain = _counterparts(subject.rows)
     face, artist = subject.faces[0], subject.artist(deformable)
-    pixels = _pixels(face, subject.choices.pixels)
-    placement = Placement.of(size_of(face.source), artist.settings.data.size, artist.settings.data.fit)
+    pixels, data = _pixels(face, subject.choices.pixels), artist.settings.data
+    placement = Placement.of(size_of(face.source), data.size, data.fit, artist.proportions)
     learned = learned_offsets(artist, face.source)
     clouds = [
         [placement.to_photo(trace(offsets, placement.to_canvas(pixel))) for pixel in pixels.values()]

@@ -87,7 +87,10 @@ class Subject:
     def artist(self, row: Row) -> Artist:
         """Never kept: the rows of a table can be gigabytes together."""
         folder, device = self.record.run_folder(row.chosen.id), self.choices.device
-        return artist_at(row.checkpoint, row.chosen, folder, device) if row.checkpoint else Artist.load(folder, device)
+        artist = (
+            artist_at(row.checkpoint, row.chosen, folder, device) if row.checkpoint else Artist.load(folder, device)
+        )
+        return artist if self.origin == "own" else artist.as_in_training()
 
     @property
     def origin(self) -> Literal["own", "val", "test"]:

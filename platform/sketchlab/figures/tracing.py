@@ -8,11 +8,10 @@ from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 
-import numpy as np
 import torch
 from torch import Tensor
 
-from sketchlab.data.canvas import PADDING_GREY, Fit, place
+from sketchlab.data.canvas import Fit, Proportions, window
 from sketchlab.images import Pixels, Size
 from sketchlab.training.artist import Artist
 from sketchnets.deformable import TAPS, DeformableConv, sample, tap_positions
@@ -28,10 +27,9 @@ class Placement:
     stretch: Tensor
 
     @staticmethod
-    def of(original: Size, canvas: Size, fit: Fit) -> "Placement":
-        covered = place(np.zeros((*original, 1), np.uint8), canvas, fit)[..., 0] != PADDING_GREY
-        sides = covered.any(1), covered.any(0)
-        corner, inner = [int(side.argmax()) for side in sides], [int(side.sum()) for side in sides]
+    def of(original: Size, canvas: Size, fit: Fit, proportions: Proportions | None = None) -> "Placement":
+        sides = window(original, canvas, fit, proportions)
+        corner, inner = [side.start for side in sides], [side.stop - side.start for side in sides]
         return Placement(torch.tensor(corner), torch.tensor(inner) / torch.tensor(original))
 
     def to_canvas(self, points: Tensor) -> Tensor:

@@ -1,7 +1,8 @@
 """A trained generator that turns images of any size into drawings. Validation, tests and `draw` all use it."""
 
 import json
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +12,7 @@ from torch import Tensor
 from sketchlab.config.generators import build_generator
 from sketchlab.config.resolve import COMMON_KEYS, resolve
 from sketchlab.config.settings import Settings
-from sketchlab.data.canvas import place, place_masks, restore
+from sketchlab.data.canvas import Proportions, place, place_masks, proportions_of, restore, window
 from sketchlab.errors import UserError
 from sketchlab.exact import exact_inference
 from sketchlab.images import Pixels, Size, grey, rgb, size_of
@@ -22,12 +23,15 @@ from sketchlab.training.batches import image_tensor, mask_tensor
 from sketchlab.training.tensor_files import read_tensors, write_tensors
 from sketchnets.stack import Stack
 
+PORTRAITS = (9 / 16, 1.0)  # taken for the proportions of a generator whose file does not record them
+
 
 @dataclass(frozen=True)
 class Artist:
     settings: Settings
     generator: Stack
     epoch: int  # after which these weights were taken
+    proportions: Proportions | None = None  # of its data set; images of others are extended to them, not squashed
 
     @staticmethod
     def load(location: Folder | str | Path, device: str | None = None, name: str = GENERATOR) -> "Artist":
@@ -48,7 +52,17 @@ class Artist:
         except RuntimeError:
             raise UserError(f"{settings.model.name} has other layers now than when {folder} was trained.") from None
         hardware.place(generator, hardware.choose_device(device), memory_format=generator.memory_format)
-        return Artist(settings, generator, note["epoch"])
+        height, width = settings.data.size
+        narrowest, widest = note.get("proportions") or (PORTRAITS[0], max(PORTRAITS[1], width / height))
+        return Artist(settings, generator, note["epoch"], (narrowest, widest))
+
+    def as_in_training(self) -> "Artist":
+        """For a study's own pairs, which are all fitted alike, whatever their proportions."""
+        return replace(self, proportions=None)
+
+    def window(self, image: Pixels) -> tuple[slice, slice]:
+        """Where the image lies in what the generator is given."""
+        return window(size_of(image), self.settings.data.size, self.settings.data.fit, self.proportions)
 
     @property
     def device(self) -> torch.device:
@@ -62,12 +76,12 @@ class Artist:
         with exact_inference(self.device):
             drawing = self.generator.eval()(*self.inputs(image, masks))[-1][0]
             pixels = ((drawing.nan_to_num() + 1) * 127.5).round().clamp(0, 255).byte().permute(1, 2, 0)
-        return restore(pixels.cpu().numpy(), size_of(image), self.settings.data.fit, size)
+        return restore(pixels.cpu().numpy(), size_of(image), self.settings.data.fit, size, self.proportions)
 
     def inputs(self, image: Pixels, masks: Pixels | None) -> tuple[Tensor, Tensor | None]:
         """What the generator is given for this image."""
         data, device = self.settings.data, self.device
-        placed = place(rgb(image) if data.channels[0] == 3 else grey(image), data.size, data.fit)
+        placed = place(rgb(image) if data.channels[0] == 3 else grey(image), data.size, data.fit, self.proportions)
         source = image_tensor(placed[None].copy(), device)
         if not self.generator.reads_masks:
             return source, None
@@ -75,10 +89,16 @@ class Artist:
             raise UserError(
                 "This model needs each image's masks, at the image's size. Make them with `sketchlab masks`."
             )
-        return source, mask_tensor(place_masks(masks, data.size, data.fit)[None].copy(), data, device)
+        placed = place_masks(masks, data.size, data.fit, self.proportions)
+        return source, mask_tensor(placed[None].copy(), data, device)
 
 
-def save_generator(folder: Folder, settings: Settings, weights: dict[str, Tensor], epoch: int) -> None:
+def save_generator(
+    folder: Folder, settings: Settings, weights: dict[str, Tensor], epoch: int, sizes: Iterable[Size] = ()
+) -> None:
+    """`sizes` are those of the data set's pairs."""
     note: dict[str, Any] = {"settings": settings.dotted(), "epoch": epoch}
+    if sizes := list(sizes):
+        note["proportions"] = proportions_of(sizes)
     folder.write(SETTINGS, json.dumps(note["settings"], indent=2).encode())  # for people; the weights carry their own
     write_tensors(folder, GENERATOR, weights, note)

@@ -108,7 +108,8 @@ class Loop:
         if not standing.best_weights:
             return f"no validation gave a {self.task.objective}: the drawings were blank"
         if team.leads:
-            save_generator(self.task.folder, settings, standing.best_weights, standing.best_epoch)
+            sizes = map(self.dataset.size, range(len(self.dataset)))
+            save_generator(self.task.folder, settings, standing.best_weights, standing.best_epoch, sizes)
         team.gather(None)  # the others may read it next
         return None
 
