@@ -18,8 +18,8 @@ _WAY_OUT = "Save it with 8 bits a channel, or with 16 where white is 65535."
 def eight_bits(levels: NDArray[Any], span: tuple[int, int]) -> NDArray[np.uint8]:
     """`span` holds the levels of black and of white."""
     black, white = span
-    scaled: NDArray[np.floating] = (levels - black if black else levels) * (255 / (white - black))
-    return np.rint(scaled).clip(0, 255).astype(np.uint8)
+    rounded: NDArray[np.floating] = np.rint((levels - black) * (255 / (white - black)))
+    return rounded.clip(0, 255).astype(np.uint8)
 
 
 def find_span(levels: NDArray[Any], path: Path) -> tuple[int, int]:

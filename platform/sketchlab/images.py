@@ -155,15 +155,15 @@ def _from_deep_colour(image: Image.Image, path: Path) -> Image.Image:
 def _low_bytes(path: Path) -> Pixels | None:
     """None unless the file has 16 bits a channel."""
     with _opened(path) as image:
-        tiles: list[Any] = image.tile
-        if ";16" not in str(tiles[0].args) and not (image.format == "PPM" and tiles[0].args[-1] == 65535):
+        options: list[Any] = [(tile.args,) if isinstance(tile.args, str) else tile.args for tile in image.tile]
+        raw_mode = options[0][0]
+        if ";16" not in raw_mode and not (image.format == "PPM" and options[0][-1] == 65535):
             return None
         if image.format == "PPM" or getattr(image, "tag_v2", {}).get(PLANAR_CONFIGURATION) == 2:
             raise UserError(f"{path} holds 16-bit colour that is all but black, and may be 12 bits. Save it as a PNG.")
-        raw_mode = tiles[0].args if image.format == "PNG" else tiles[0].args[0]
         # Grey with alpha has no other order, but its four bytes can be taken as they lie.
         other = "RGBA" if raw_mode == "LA;16B" else raw_mode[:-1] + _OTHER_ORDER[raw_mode[-1]]
-        image.tile = [tile._replace(args=other if image.format == "PNG" else (other, *tile.args[1:])) for tile in tiles]
+        image.tile = [tile._replace(args=(other, *own[1:])) for tile, own in zip(image.tile, options, strict=True)]
         low = np.asarray(_upright(image))
     return low[..., [1, 1, 1, 3]] if raw_mode == "LA;16B" else low
 

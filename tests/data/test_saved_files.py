@@ -42,10 +42,13 @@ def chunk(kind, content):
     return struct.pack(">I", len(content)) + kind + content + struct.pack(">I", zlib.crc32(kind + content))
 
 
-def deep_png(*planes):
+def deep_png(*planes, interlaced=False):
     """16 bits in several channels, which Pillow cannot write."""
-    header = struct.pack(">IIBBBBB", *CLEAN.size, 16, {2: 4, 3: 2, 4: 6}[len(planes)], 0, 0, 0)
-    rows = b"".join(b"\0" + row.tobytes() for row in np.dstack(planes).astype(">u2"))
+    header = struct.pack(">IIBBBBB", *CLEAN.size, 16, {2: 4, 3: 2, 4: 6}[len(planes)], 0, 0, interlaced)
+    levels = np.dstack(planes).astype(">u2")
+    adam7 = [(0, 8, 0, 8), (0, 8, 4, 8), (4, 8, 0, 4), (0, 4, 2, 4), (2, 4, 0, 2), (0, 2, 1, 2), (1, 2, 0, 1)]
+    passes = [levels[top::down, left::across] for top, down, left, across in adam7] if interlaced else [levels]
+    rows = b"".join(b"\0" + row.tobytes() for part in passes for row in part)
     content = chunk(b"IHDR", header) + chunk(b"IDAT", zlib.compress(rows)) + chunk(b"IEND", b"")
     return lambda path: path.write_bytes(b"\x89PNG\r\n\x1a\n" + content)
 
@@ -95,6 +98,7 @@ SAVERS = {
     "16-bit colour": deep_png(*[SIXTEEN] * 3),
     "16-bit ink on nothing": deep_png(0 * SIXTEEN, 65535 - SIXTEEN),
     "12-bit colour": deep_png(*[TWELVE] * 3),
+    "12-bit colour, interlaced": deep_png(*[TWELVE] * 3, interlaced=True),
     "12-bit colour, opaque": deep_png(*[TWELVE] * 3, OPAQUE),
     "12-bit grey, opaque": deep_png(TWELVE, OPAQUE),
     "12-bit ink on nothing": deep_png(0 * TWELVE, 4095 - TWELVE),
