@@ -19,6 +19,8 @@ def chain(levels, body):
         pytest.param(chain(60, "[@]"), "more than 50 levels", id="depth through aliases"),
         pytest.param("a:\n\tb: 1", "line 2.*not tabs", id="tab"),
         pytest.param("a: 1\na: 2", "line 2.*given twice", id="twice"),
+        pytest.param("a: &a {x: 1}\nb: &b {y: 1}\nc: {<<: *a, <<: *b}", "<< is given twice", id="two merges"),
+        pytest.param("a:\n  \tb: 1", "line 2.*not tabs", id="spaces and a tab"),
     ],
 )
 def test_what_cannot_be_a_study_is_refused(text, expected):

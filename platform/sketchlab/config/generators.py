@@ -1,22 +1,27 @@
 """From `model.name` to a generator."""
 
+import inspect
 from dataclasses import dataclass
+from functools import cache
 from typing import TYPE_CHECKING, Any
 
 from sketchlab.config import plugins
-from sketchlab.config.presets import FAMILIES, Family, own_family
-from sketchlab.config.settings import ModelSettings, Section, Settings
+from sketchlab.config.presets import FAMILIES, Family, own_family, subclass_family
+from sketchlab.config.settings import Keys, ModelSettings, Section, Settings
+from sketchlab.config.subclasses import Inheritance, inheritance
 from sketchlab.errors import UserError, suggest
 
 if TYPE_CHECKING:
     from sketchnets.stack import Stack
 
-# Arguments that follow from other settings. A constructor gets those that it names.
+# Arguments that follow from other settings. A constructor gets those that it takes.
 SUPPLIED = ("in_channels", "out_channels", "size", "width")
 
 
 def family(name: object) -> Family:
     if isinstance(name, str) and ":" in name:
+        if parent := parent_of(generator_class(name)):
+            return subclass_family(name, FAMILIES[parent], inheritance_of(name).chosen)
         width = plugins.arguments(generator_class(name)).get("width")
         return own_family(name, width.default if width and isinstance(width.default, int) else None)
     if not isinstance(name, str) or name not in FAMILIES:
@@ -27,7 +32,24 @@ def family(name: object) -> Family:
 
 
 def is_built_in(settings: Settings) -> bool:
+    """Whether all of the generator's code is ours. A subclass's is not."""
     return settings.model.name in FAMILIES
+
+
+def parent_of(generator: type) -> str | None:
+    """The built-in model that this class is or derives from. Of those that share a class, the first."""
+    return next((name for name in FAMILIES if issubclass(generator, generator_class(name))), None)
+
+
+def inheritance_of(name: str) -> Inheritance:
+    return _inheritance(generator_class(name))
+
+
+@cache
+def _inheritance(generator: type) -> Inheritance:
+    if parent := parent_of(generator):
+        return inheritance(generator, generator_class(parent))
+    return Inheritance(plugins.arguments(generator), chosen={}, unreachable={})
 
 
 def generator_class(name: str) -> Any:
@@ -41,25 +63,42 @@ def generator_class(name: str) -> Any:
 
 
 def option_types(name: str) -> type[Section]:
-    options = plugins.options_of(generator_class(name), SUPPLIED)
+    options = _options(generator_class(name))
     if taken := options.model_fields.keys() & ModelSettings.model_fields.keys():
         raise UserError(f"{name} takes an argument {min(taken)}, but model.{min(taken)} is sketchlab's own. Rename it.")
     return options
 
 
+@cache
+def _options(generator: type) -> type[Section]:
+    return plugins.section_of(_inheritance(generator).arguments, SUPPLIED)
+
+
+def forwarded_options(name: str) -> set[str]:
+    """Those that a subclass takes through **kwargs."""
+    return option_types(name).model_fields.keys() - inspect.signature(generator_class(name)).parameters
+
+
+def supplied(settings: Settings, stage: int) -> Keys:
+    source, drawn = settings.data.channels
+    values = source + drawn * (stage > 0), drawn, settings.data.size, settings.model.width
+    return dict(zip(SUPPLIED, values, strict=True))
+
+
 def build_generator(settings: Settings) -> "Stack":
     from sketchnets.stack import Stack
 
-    model, (in_channels, out_channels) = settings.model, settings.data.channels
-    constructor = generator_class(model.name)
-    wanted = plugins.arguments(constructor)
+    model = settings.model
+    constructor, wanted = generator_class(model.name), inheritance_of(model.name).arguments
+    if (forwarded := forwarded_options(model.name)) and forwarded.isdisjoint(model.options):
+        wanted = plugins.arguments(constructor)  # stored by a release that passed nothing through **kwargs
 
-    def stage(channels: int) -> Any:
-        supplied = zip(SUPPLIED, (channels, out_channels, settings.data.size, model.width), strict=True)
-        return constructor(**{name: value for name, value in supplied if name in wanted}, **model.options)
+    def stage(index: int) -> Any:
+        given = {name: value for name, value in supplied(settings, index).items() if name in wanted}
+        return constructor(**given, **model.options)
 
     try:
-        return Stack(stage(in_channels + out_channels * (index > 0)) for index in range(model.stages))
+        return Stack(map(stage, range(model.stages)))
     except Exception as error:  # a constructor checks its arguments in its own way
         if is_built_in(settings) and isinstance(error, ValueError):
             raise UserError(f"model.{error}.") from None

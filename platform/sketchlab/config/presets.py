@@ -10,6 +10,7 @@ class Family:
     generator: str  # module:Class
     default_preset: str
     presets: dict[str, Keys]
+    has_presets: bool = True  # whether their names stand for anything
 
 
 # The generator's own defaults are the released network.
@@ -77,4 +78,14 @@ def own_family(generator: str, width: int | None) -> Family:
     """The user's model trains as pix2pix does, and keeps its own width and way of initialising."""
     keys: Keys = {"model.init": "own", "loss.lambda": 100, "train.epochs": 200, "data.flip": True}
     keys |= {"model.width": width} if width else {}
-    return Family(generator, "paper", {"paper": keys, "released": keys})
+    return Family(generator, "paper", {"paper": keys, "released": keys}, has_presets=False)
+
+
+def subclass_family(generator: str, parent: Family, chosen: Keys) -> Family:
+    """Its parent's presets, but for the arguments whose value its own constructor has chosen."""
+    width = {"model.width": chosen["width"]} if isinstance(chosen.get("width"), int) else {}
+    presets = {
+        preset: {key: value for key, value in keys.items() if key.removeprefix("model.") not in chosen} | width
+        for preset, keys in parent.presets.items()
+    }
+    return Family(generator, parent.default_preset, presets)

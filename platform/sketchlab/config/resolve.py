@@ -1,9 +1,7 @@
 """From the keys that a user gave to a run's whole, checked settings."""
 
-from collections.abc import Mapping
-from typing import Any
-
-from sketchlab.config.generators import family, is_built_in, option_types, outline
+from sketchlab.config import generators
+from sketchlab.config.generators import family, inheritance_of, option_types, outline
 from sketchlab.config.presets import FAMILIES
 from sketchlab.config.settings import Keys, ModelSettings, Section, Settings
 from sketchlab.config.terms import loss_option_types
@@ -11,17 +9,6 @@ from sketchlab.config.validation import check_keys, validated
 from sketchlab.errors import UserError
 
 COMMON_KEYS = tuple(Settings().dotted())
-
-
-def flatten(nested: Mapping[str, Any], prefix: str = "") -> Keys:
-    """{"model": {"width": 8}} and {"model.width": 8} both become the latter."""
-    keys: Keys = {}
-    for name, value in nested.items():
-        if isinstance(value, Mapping):
-            keys |= flatten(value, f"{prefix}{name}.")
-        elif value is not None or f"{prefix}{name}" not in Settings.model_fields:  # a section left empty
-            keys[f"{prefix}{name}"] = value
-    return keys
 
 
 def model_name(keys: Keys) -> str:
@@ -40,29 +27,72 @@ def known_keys(keys: Keys) -> tuple[str, ...]:
     return (*COMMON_KEYS, *added)
 
 
+def is_stored(keys: Keys) -> bool:
+    """Whether these are a run's whole settings, or all that drawing needs of them, and not what someone typed."""
+    return all(key in keys for key in COMMON_KEYS if key.startswith(("model.", "data.")))
+
+
 def resolve(keys: Keys) -> Settings:
     """Lays the keys over their model's preset."""
-    presets = family(model_name(keys))
+    name = model_name(keys)
+    presets = family(name)
     _check_keys(keys)
-    preset = keys.get("model.preset", presets.default_preset)
+    preset = presets.default_preset if keys.get("model.preset") is None else keys["model.preset"]
+    defaults = presets.presets.get(str(preset), {})
+    # A stored generator of the user's is built as it was trained, whatever its class inherits now.
+    as_trained = name not in FAMILIES and is_stored(keys)
+    if as_trained:
+        defaults = {key: value for key, value in defaults.items() if not key.startswith("model.")}
+    _check_reachable(name, defaults, f"The preset {preset}")
+    unreachable = {f"model.{argument}" for argument in inheritance_of(name).unreachable}
+    defaults = {key: value for key, value in defaults.items() if key not in unreachable}
+
     sections: dict[str, Keys] = {section: {} for section in Settings.model_fields}
-    for key, value in ({"model.preset": preset} | presets.presets.get(str(preset), {}) | keys).items():
+    for key, value in (defaults | keys | {"model.preset": preset}).items():
         section, _, field = key.partition(".")
         sections[section][field] = value
+    never_passed = generators.forwarded_options(name) - sections["model"].keys() if as_trained else set()
     for section, options in option_sections(keys).items():
         given = {key: value for key, value in sections[section].items() if key in options.model_fields}
         sections[section] |= dict(validated(options, given, f"{section}."))
+    sections["model"] = {key: value for key, value in sections["model"].items() if key not in never_passed}
     settings = validated(Settings, sections)
-    if settings.model.stages > 1 and settings.model.options.get("inputs") == "masks" and is_built_in(settings):
-        raise UserError("With model.inputs=masks a later stage cannot see the drawing before it. Set model.stages=1.")
+    if not as_trained:
+        _check_generator(settings)
     outline(settings)  # the constructor checks its own arguments
     return settings
 
 
+def _check_generator(settings: Settings) -> None:
+    model = settings.model
+    if model.stages > 1 and model.options.get("inputs") == "masks" and family(model.name).has_presets:
+        raise UserError("With model.inputs=masks a later stage cannot see the drawing before it. Set model.stages=1.")
+    _check_reachable(model.name, generators.supplied(settings, model.stages - 1), "This run")
+
+
+def _check_reachable(name: str, values: Keys, source: str) -> None:
+    unreachable = inheritance_of(name).unreachable
+    for key, value in values.items():
+        if unreachable.get(argument := key.removeprefix("model."), value) != value:
+            raise UserError(f"{source} needs {argument}={value}, but {_not_passed_on(name, argument)}")
+
+
+def _not_passed_on(name: str, argument: str) -> str:
+    return (
+        f"{name} does not pass {argument} on to its parent. "
+        "Give its constructor **kwargs, and hand them to super().__init__."
+    )
+
+
 def _check_keys(keys: Keys) -> None:
     known, name = known_keys(keys), model_name(keys)
-    for key in keys.keys() - known if name in FAMILIES else ():
+    inherited = inheritance_of(name)
+    for key in sorted(keys.keys() - known) if family(name).has_presets else ():
         if owners := [other for other in FAMILIES if key in known_keys({"model.name": other})]:
+            if (argument := key.removeprefix("model.")) in inherited.chosen:
+                raise UserError(f"{name} fixes {argument}, so {key} cannot be set. Remove it from one of the two.")
+            if argument in inherited.unreachable:
+                raise UserError(f"{key} is set, but {_not_passed_on(name, argument)}")
             raise UserError(
                 f"{key} is a setting of {', '.join(owners)}, not of {name}. Remove it, or change model.name."
             )

@@ -1,10 +1,12 @@
 """Every setting of a run. The defaults that differ between models are in `presets`."""
 
 import re
-from typing import Annotated, Any, Literal
+from collections.abc import Callable
+from typing import Annotated, Any, ClassVar, Literal
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, PlainSerializer
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, PlainSerializer, field_validator
 
+from sketchlab.config.scalars import as_text, as_value, read
 from sketchlab.errors import suggest
 from sketchlab.metrics import METRICS
 
@@ -16,8 +18,8 @@ SMALLEST_SIDE, LARGEST_SIDE = 16, 4096  # Scoot is not defined below 16 pixels
 
 
 def parse_size(value: object) -> tuple[int, int]:
-    sides = re.fullmatch(r"\W*(\d+)\s*(?:[x×X,]\s*(\d+))?\W*", str(value))
-    if not sides or str(value).startswith("-"):
+    sides = re.fullmatch(r"[\[(\s]*(\d+)\s*(?:[x×X,]\s*(\d+))?[\])\s]*", str(as_value(value)))
+    if not sides:
         raise ValueError("write HEIGHTxWIDTH, as in 256x256")
     size = int(sides[1]), int(sides[2] or sides[1])
     if min(size) < SMALLEST_SIDE or max(size) > LARGEST_SIDE:
@@ -26,7 +28,7 @@ def parse_size(value: object) -> tuple[int, int]:
 
 
 def _as_list(value: object) -> object:
-    return [item.strip() for item in value.split(",")] if isinstance(value, str) else value
+    return [item.strip() for item in value.split(",")] if isinstance(value, str) else as_text(value)
 
 
 def metric_name(metric: str) -> str:
@@ -53,6 +55,19 @@ class Section(BaseModel):
     model_config = ConfigDict(
         frozen=True, extra="forbid", allow_inf_nan=False, serialize_by_alias=True, use_attribute_docstrings=True
     )
+    # A list or mapping is left as it was typed, for the section or setting that it holds to read.
+    looks_inside: ClassVar[bool] = False
+
+    @field_validator("*", mode="wrap")
+    @classmethod
+    def _read(cls, given: Any, validate: Callable[[Any], Any]) -> Any:
+        return read(given, validate, cls.looks_inside)
+
+
+class Arguments(Section):
+    """Of a generator or loss term."""
+
+    looks_inside = True
 
 
 class OpenSection(Section):
@@ -69,7 +84,7 @@ class ModelSettings(OpenSection):
     name: str = "panet"
     """`panet`, `cagan`, `scagan`, `cgan`, or your own `nn.Module` as `package.module:Class`."""
     preset: Literal["paper", "released"] = "paper"
-    """A bundle of defaults: the model as its paper describes it, or as its authors' code has it."""
+    """A bundle of defaults: a built-in model or its subclass as in the paper, or as in its authors' code."""
     width: int = Field(64, ge=1, le=512)
     """Channels in the first layer of generator and discriminator."""
     stages: int = Field(1, ge=1, le=4)

@@ -1,11 +1,13 @@
 """Turns pydantic's findings into messages that name the key, the value and the way out."""
 
+import re
 from collections.abc import Iterable
 from typing import TypeVar
 
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
+from sketchlab.config.scalars import SWITCHES
 from sketchlab.errors import UserError, suggest
 
 Model = TypeVar("Model", bound=BaseModel)
@@ -37,5 +39,11 @@ def _describe(error: ErrorDetails, prefix: str) -> str:
         reason = "it should be a list, in square brackets"
     if error["type"] in ("model_type", "dict_type"):
         reason = "it should hold keys and values, as in {key: value}"
+    if error["type"] in ("int_parsing", "float_parsing") and str(error["input"]).lower() in SWITCHES:
+        reason = "it should be a number, not a switch"
+    if error["type"] in ("int_parsing", "float_parsing") and re.search(r"\d,\d", str(error["input"])):
+        reason = "it should be a number without commas, as in 0.5 or 1000"
+    if error["type"] == "string_type" and error["input"] is None:
+        reason = 'it should be text; for the word itself, write "null" in quotes'
     subject = key.rstrip(".") if isinstance(error["input"], dict) else f"{key} is {error['input']!r}"
     return f"{subject}: {reason}".removeprefix(": ") + ("" if reason.endswith("?") else ".")

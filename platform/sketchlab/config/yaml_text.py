@@ -1,16 +1,22 @@
 """YAML as people write it, in a study file or after the `=` of a command line."""
 
-from collections.abc import Hashable, Iterable
-from typing import Any
+import re
+from collections.abc import Iterable, Iterator
+from typing import Any, ClassVar
 
 import yaml
 
+from sketchlab.config.keys import Merged, each_once
+from sketchlab.config.scalars import NUMBER_OR_SWITCH, number_or_switch
 from sketchlab.config.settings import Keys
 from sketchlab.errors import UserError
 
 MOST_VALUES = 20_000
 MOST_LEVELS = 50
 _CHARACTERS_A_VALUE = 100  # a long text counts as many values, or its aliases would escape the limit
+_TAG = "tag:yaml.org,2002:"
+# {lr: 0,5}; and lists whose spaces show that some commas are decimal, as in [0,5, 1] and [1,5, 2,5]
+_DECIMAL_COMMA = re.compile(r"\{.*: +\d+,\d+ *[,}].*|\[(?=.*, )(.*, )? *0,\d+ *(, .*)?\]|\[ *\d+,\d+(, +\d+,\d+)+ *\]")
 
 
 class _BeyondLimits(Exception):
@@ -20,11 +26,32 @@ class _BeyondLimits(Exception):
 class _Loader(yaml.SafeLoader):
     """Keeps keys as they were typed, since a variant may be called `no` or `3.10`, and refuses one given twice."""
 
+    # Without YAML 1.1's octals, base 60 and dates.
+    yaml_implicit_resolvers: ClassVar[dict[Any, Any]] = {  # type: ignore[misc]
+        None: [
+            (f"{_TAG}null", re.compile("(~|null|Null|NULL|)$")),
+            (f"{_TAG}merge", re.compile("<<$")),
+            ("!unquoted", NUMBER_OR_SWITCH),
+        ]
+    }
+
     def __init__(self, text: str | bytes) -> None:
         super().__init__(text)
         self.buffer: str = self.buffer.replace("\N{NO-BREAK SPACE}", " ")  # as pasted from a web page
         self._values = self._depth = self._deepest = 0
         self._extents: dict[yaml.Node, tuple[int, int]] = {}  # each finished node's values and levels
+        self._own_keys: dict[yaml.Node, list[str]] = {}  # of each mapping with `<<`
+
+    def peek(self, index: int = 0) -> str:
+        """A tab separates like a space, as YAML has it. PyYAML alone takes none."""
+        return self.buffer[self.pointer + index].replace("\t", " ")
+
+    def scan_to_next_token(self) -> None:
+        start = self.pointer
+        super().scan_to_next_token()
+        before = self.buffer[max(start, self.pointer - self.column) : self.pointer]
+        if "\t" in before and len(before) == self.column and not self.flow_level and self.peek() != "\0":
+            raise yaml.MarkedYAMLError(problem="indent with spaces, not tabs", problem_mark=self.get_mark())
 
     def compose_node(self, parent: yaml.Node | None, index: Any) -> yaml.Node:
         """Counts each alias as the copy that it will become, before any copy is made."""
@@ -54,15 +81,43 @@ class _Loader(yaml.SafeLoader):
         if self._deepest > MOST_LEVELS:
             raise _BeyondLimits(f"is nested more than {MOST_LEVELS} levels deep, the limit. Check its brackets")
 
-    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Hashable, Any]:
-        seen = set()
+    def compose_sequence_node(self, anchor: Any) -> yaml.SequenceNode:
+        node = super().compose_sequence_node(anchor)
+        self._check_commas(node, node.value)
+        return node
+
+    def compose_mapping_node(self, anchor: Any) -> yaml.MappingNode:
+        node = super().compose_mapping_node(anchor)
+        self._check_commas(node, [value for _, value in node.value])
+        seen: dict[str, None] = {}
         for key, _ in node.value:
-            if isinstance(key, yaml.ScalarNode) and key.value != "<<":
-                if key.value in seen:
-                    raise yaml.MarkedYAMLError(problem=f"{key.value} is given twice", problem_mark=key.start_mark)
-                seen.add(key.value)
-                key.tag = "tag:yaml.org,2002:str"
-        return super().construct_mapping(node, deep)
+            if not isinstance(key, yaml.ScalarNode):
+                raise yaml.MarkedYAMLError(problem="a key cannot be a list or mapping", problem_mark=key.start_mark)
+            if key.value in seen:
+                raise yaml.MarkedYAMLError(problem=f"{key.value} is given twice", problem_mark=key.start_mark)
+            seen[key.value] = None
+            key.tag = key.tag if key.value == "<<" else f"{_TAG}str"
+        if "<<" in seen:
+            self._own_keys[node] = [key for key in seen if key != "<<"]
+        return node
+
+    def _check_commas(self, node: yaml.Node, items: list[yaml.Node]) -> None:
+        text = self.buffer[node.start_mark.index : node.end_mark.index]
+        is_flat = all(isinstance(item, yaml.ScalarNode) and not item.style for item in items)
+        if is_flat and _DECIMAL_COMMA.fullmatch(text):
+            raise yaml.MarkedYAMLError(
+                problem=f"{text} seems to have a decimal comma. Write a point, or a space after a comma that separates",
+                problem_mark=node.start_mark,
+            )
+
+    def construct_keys(self, node: yaml.MappingNode) -> Iterator[Keys]:
+        keys: Keys = Merged(self._own_keys[node]) if node in self._own_keys else {}
+        yield keys
+        keys.update(self.construct_mapping(node))  # type: ignore[arg-type]
+
+
+_Loader.add_constructor(f"{_TAG}map", _Loader.construct_keys)
+_Loader.add_constructor("!unquoted", lambda _, node: number_or_switch(node.value))
 
 
 def parse_yaml(text: str | bytes, source: str) -> Any:
@@ -72,17 +127,16 @@ def parse_yaml(text: str | bytes, source: str) -> Any:
         raise UserError(f"{source} {error}.") from None
     except yaml.MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark and isinstance(text, bytes) else ""
-        hint = " Indent with spaces, not tabs." if "'\\t'" in str(error.problem) else ""
-        raise UserError(f"{source}{line} is not valid YAML: {error.problem}.{hint}") from None
+        raise UserError(f"{source}{line} is not valid YAML: {error.problem}.") from None
     except (yaml.YAMLError, ValueError) as error:
         raise UserError(f"{source} cannot be read: {str(error).splitlines()[0]}. Save it as UTF-8 YAML.") from None
 
 
 def parse_overrides(arguments: Iterable[str]) -> Keys:
-    keys: Keys = {}
+    entries = []
     for argument in arguments:
         key, equals, value = argument.partition("=")
         if not equals:
             raise UserError(f"{argument!r} is not a setting. Write KEY=VALUE with no spaces, as in model.width=16.")
-        keys[key.strip()] = parse_yaml(value, argument)
-    return keys
+        entries.append((key.strip(), parse_yaml(value, argument)))
+    return each_once(entries)

@@ -1,10 +1,14 @@
 """Finds, before anything runs, the mistakes that a study would otherwise meet hours later."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
-from sketchlab.config.resolve import resolve
+import yaml
+
+from sketchlab.config.generators import family
+from sketchlab.config.resolve import is_stored, model_name, resolve
+from sketchlab.config.scalars import as_text, unquoted_in
 from sketchlab.config.settings import Keys, metric_name
 from sketchlab.errors import UserError, suggest
 from sketchlab.metrics import METRICS
@@ -28,11 +32,11 @@ def place_of(study: Study, base: str) -> str:
 
 
 def checked(study: Study) -> Study:
-    """The study, with its search values in the types of their settings (YAML reads 2e-4 as text)."""
+    """The study, with each value read by the type of its setting."""
     bases = {}
     for name, base in study.bases.items():
         with within(place_of(study, name)):
-            bases[name] = _checked_base(base, study.objective)
+            bases[name] = _settled_base(_checked_base(base, study.objective))
     return study.model_copy(update={"bases": bases})
 
 
@@ -84,7 +88,49 @@ def _checked_base(base: Base, objective: str) -> Base:
                     resolve(base.keys_of(name, searched))
                     if base.search_scale and base.search_of(name):
                         resolve(base.keys_of(name, searched, searching=True))
+    _check_presets(base)
     return base
+
+
+def _check_presets(base: Base) -> None:
+    """A preset must reach a model that has one. A variant with a model of the user's may ignore its base's."""
+    for row, keys in (base.rows | {BASE: base.settings}).items():
+        if keys.get("model.preset") is None or is_stored(keys):
+            continue
+        reached = (
+            [other for other, changes in base.rows.items() if "model.preset" not in changes] if row == BASE else [row]
+        )
+        models = [model_name(base.keys_of(each, searched)) for each in reached for searched in alternatives(base, each)]
+        if not any(family(model).has_presets for model in models):
+            with within("" if row == BASE else f"In the variant {row!r}"):
+                raise UserError(
+                    f"model.preset is {keys['model.preset']}, but {models[0]} has no presets. "
+                    "Remove it (model.preset=null), or subclass a built-in generator such as sketchnets.panet.PANet."
+                )
+
+
+def _settled_base(base: Base) -> Base:
+    """With values that mean the same when the record gives them back as JSON, where none is unquoted."""
+    parts: Keys = {"settings": _settled(base.settings, {})}
+    if base.search:
+        parts["search"] = base.search.model_copy(update={"scale": _settled(base.search.scale, base.settings)})
+    if base.ablation:
+        variants = {name: _settled(changes, base.settings) for name, changes in base.ablation.variants.items()}
+        parts["ablation"] = base.ablation.model_copy(update={"variants": variants})
+    return base.model_copy(update=parts)
+
+
+def _settled(changes: Keys, declared: Keys) -> Keys:
+    def settled(key: str, given: Any) -> Any:
+        value = resolve(declared | changes).dotted()[key]
+        # Records hold 2e-4 as text, as YAML 1.1 reads it, and a study that is resumed must equal its record.
+        if isinstance(given, str) and yaml.safe_load(given) == given:
+            with suppress(UserError):
+                if resolve(declared | changes | {key: as_text(given)}).dotted()[key] == value:
+                    return as_text(given)
+        return value
+
+    return {key: settled(key, given) if any(unquoted_in(given)) else given for key, given in changes.items()}
 
 
 def _check_scale(base: Base, search: Search) -> None:

@@ -5,13 +5,16 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from sketchlab.config.generators import family
 from sketchlab.config.imports import look_again
-from sketchlab.config.resolve import COMMON_KEYS, flatten, known_keys
+from sketchlab.config.keys import each_once, flatten
+from sketchlab.config.resolve import COMMON_KEYS, known_keys, model_name
+from sketchlab.config.scalars import as_text, as_value
 from sketchlab.config.settings import Keys, Settings
 from sketchlab.config.validation import check_keys, validated
 from sketchlab.config.yaml_text import parse_yaml
 from sketchlab.errors import UserError, suggest
-from sketchlab.study.check import checked
+from sketchlab.study.check import checked, within
 from sketchlab.study.spec import BASE, Base, Study
 
 StudySource = str | Path | Mapping[str, Any]
@@ -32,16 +35,24 @@ def shipped_studies() -> dict[str, Path]:
 def load_study(source: StudySource, overrides: Keys | None = None) -> Study:
     """`source` is a file, a shipped study's name, or what such a file would hold."""
     look_again()
-    document = copy.deepcopy(dict(source)) if isinstance(source, Mapping) else _read(source)
+    if isinstance(source, Mapping):
+        return _study(copy.deepcopy(dict(source)), dict(overrides or {}))
+    document = _read(source)
+    with within(f"{source} with its overrides" if overrides else str(source)):
+        return _study(document, dict(overrides or {}))
+
+
+def _study(document: Keys, overrides: Keys) -> Study:
     check_keys(document, (*STUDY_KEYS, *PHASES, "base", "bases"))
     own = _mapping(document.get("bases"), "bases") or {BASE: {}}
-    overrides = dict(overrides or {})
+    flatten(overrides)  # refuses train.lr=1 beside train={lr: 2}
     own = _only(own, overrides.pop("bases")) if "bases" in overrides else own
     bases = {name: _gather(document, _mapping(parts, f"bases.{name}")) for name, parts in own.items()}
     study = {key: document[key] for key in STUDY_KEYS if document.get(key) is not None}
 
     settings: Keys = {}
-    for key, value in overrides.items():
+    # A whole part before a key inside it, which it would otherwise replace.
+    for key, value in sorted(overrides.items(), key=lambda entry: _depth(entry[0])):
         head = key.split(".")[0]
         if head in STUDY_KEYS:
             _assign(study, key, value)
@@ -77,7 +88,7 @@ def _read(source: str | Path) -> Keys:
     document = _mapping(parse_yaml(path.read_bytes(), str(path)), str(path))
     if not document:
         raise UserError(f"{path} is empty. A study needs at least a `base:` with its settings.")
-    return document | {"name": document.get("name") or path.stem}
+    return document | {"name": path.stem if document.get("name") in (None, "") else document["name"]}
 
 
 def _mapping(value: object, name: str) -> Keys:
@@ -88,7 +99,7 @@ def _mapping(value: object, name: str) -> Keys:
 
 def _only(bases: Keys, asked: object) -> Keys:
     """`bases=a,b` on the command line keeps only those."""
-    listed = asked if isinstance(asked, list) else str(asked).split(",")
+    listed = as_text(asked) if isinstance(asked, list) else str(as_text(asked)).split(",")
     names, known = [str(name).strip() for name in listed], [str(name) for name in bases]
     for name in names or [""]:
         if name not in known:
@@ -98,10 +109,11 @@ def _only(bases: Keys, asked: object) -> Keys:
 
 def _gather(shared: Keys, own: Keys) -> Keys:
     """One base: its own parts over those that the study gives to all. Its settings may stand under `base:` or bare."""
-    bare = {key: value for key, value in own.items() if key not in (*PHASES, "base")}
-    base: Keys = {"settings": {}}
-    for settings in (shared.get("base"), own.get("base"), bare):
-        base["settings"] |= flatten(_mapping(settings, "base"))
+    bare = copy.copy(own)  # which still knows the keys that an anchor gave it
+    for part in (*PHASES, "base"):
+        bare.pop(part, None)
+    settings = each_once([*flatten(_mapping(own.get("base"), "base")).items(), *flatten(bare).items()])
+    base: Keys = {"settings": flatten(_mapping(shared.get("base"), "base")) | settings}
     for phase in PHASES:
         parts = _mapping(shared.get(phase), phase) | _mapping(own.get(phase), phase)
         if parts:
@@ -109,11 +121,17 @@ def _gather(shared: Keys, own: Keys) -> Keys:
     return base
 
 
+def _depth(key: str) -> int:
+    return sum(key.startswith(part) for part in (*TABLES, "ablation.seeds.")) + ("." in key)
+
+
 def _assign(document: Keys, key: str, value: object) -> None:
     table = next((table for table in TABLES if key.startswith(table)), None)
     *parents, last = [*table.split(".")[:-1], key.removeprefix(table)] if table else key.split(".")
     for parent in parents:
-        if parent == "seeds" and isinstance(document.get(parent), int):
+        if parent == "scale" and isinstance(document.get(parent), dict):
+            document[parent] = flatten(document[parent])  # the file may spell the key in another way
+        if parent == "seeds" and isinstance(as_value(document.get(parent)), int):
             document[parent] = {"min": document[parent], "max": document[parent]}
         if not isinstance(document.get(parent), dict):
             document[parent] = {}
@@ -121,11 +139,17 @@ def _assign(document: Keys, key: str, value: object) -> None:
     if value is None:
         document.pop(last, None)
     else:
-        document[last] = value
+        document |= flatten({last: value}) if table == "search.scale." else {last: value}
 
 
 def _apply(overrides: Keys, bases: list[Keys]) -> None:
     """Gives each key to every base whose model has it. A key that none has goes to all, to be refused there."""
     for key, value in overrides.items():
-        for base in [base for base in bases if key in known_keys(base | overrides)] or bases:
+        for base in [base for base in bases if _has(base | overrides, key)] or bases:
             base[key] = value
+
+
+def _has(keys: Keys, key: str) -> bool:
+    if key == "model.preset" and keys[key] is not None:
+        return family(model_name(keys)).has_presets
+    return key in known_keys(keys)

@@ -21,6 +21,11 @@ In a study, a run's settings stand under `base:`, nested (`model: {width: 16}`) 
 command line they are `model.width=16`. A key that you give wins over the preset, and the preset over the default.
 [Your own model or loss term](own-code.md) adds its arguments as further settings.
 
+A value is read by the type of its setting. So `1.10`, `042` and `no` stay as typed in a name or other text, `042` is 42 and
+`2e-4` is 0.0002 as a number, and a switch is `true`, `yes`, `on`, `1` or their opposites. A switch is never a number: turn
+a weight off with `0`. `null` is no value, and `"null"` the word. One key with two values is refused, however it is spelt,
+except that the command line overrides the file, a base its study, and a mapping what it merges with `<<`.
+
 For completion and checks in an editor, save the JSON Schema beside your study with
 `sketchlab schema > study.schema.json` ([a copy](study.schema.json) is here), and start the study with this line:
 
@@ -80,7 +85,7 @@ def _presets_table(fields: dict[str, Schema]) -> str:
             values = resolve({"model.name": model, "model.preset": preset}).dotted()
             title = f"{model} {preset}{' ★' if preset == family.default_preset else ''}"
             columns[title] = {key: values[key] for key in keys if values[key] != known[key]["default"]}
-    columns["your own"] = own_family("", None).presets["paper"]
+    columns["your own, if no subclass"] = own_family("", None).presets["paper"]
     changed = sorted({key for column in columns.values() for key in column})
     rows = ([f"`{key}`", *(_code(each[key]) if key in each else "" for each in columns.values())] for key in changed)
     return _table(["key", *columns], rows)

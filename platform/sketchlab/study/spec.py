@@ -4,15 +4,25 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
-from sketchlab.config.resolve import flatten
+from sketchlab.config.keys import flatten
+from sketchlab.config.scalars import as_text, as_value
 from sketchlab.config.settings import Keys, Metric, Section
 from sketchlab.config.validation import check_keys
 from sketchlab.errors import UserError
 
 BASE = "base"  # the row that the variants are compared with
 
-Changes = Annotated[Keys, BeforeValidator(lambda value: flatten(value) if isinstance(value, dict) else value)]
-FolderName = Annotated[str, Field(pattern=r"^\w[\w .+-]*$", max_length=80, coerce_numbers_to_str=True)]
+
+def _flat(changes: object) -> object:
+    try:
+        return flatten(changes) if isinstance(changes, dict) else changes
+    except UserError as error:
+        raise ValueError(str(error)) from None  # so that pydantic says where
+
+
+Changes = Annotated[Keys, BeforeValidator(_flat)]
+FolderName = Annotated[str, Field(pattern=r"^\w[\w .+-]*$", max_length=80)]
+BaseName = Annotated[FolderName, BeforeValidator(as_text)]
 
 
 class Part(Section):
@@ -95,8 +105,8 @@ class Seeds(Part):
         """A number stands for both ends, and an end that is left out gives way to the other."""
         if isinstance(value, int | str):
             return {"min": value, "max": value}
-        if isinstance(value, dict) and all(isinstance(count, int) for count in value.values()):
-            return {"min": min(5, value.get("max", 5)), "max": max(10, value.get("min", 10))} | value
+        if isinstance(counts := as_value(value), dict) and all(isinstance(count, int) for count in counts.values()):
+            return {"min": min(5, counts.get("max", 5)), "max": max(10, counts.get("min", 10))} | value
         return value
 
     @model_validator(mode="after")
@@ -191,7 +201,7 @@ class Budget(Part):
 class Study(Part):
     name: FolderName
     """The study's folder in `--out`. By default, the file's name."""
-    bases: dict[FolderName, Base] = Field(min_length=1)
+    bases: dict[BaseName, Base] = Field(min_length=1)
     """Several bases by name, each with its own `base`, `search` and `ablation`, laid over the study's."""
     objective: Annotated[str, AfterValidator(str.lower)] = "gain"
     """`gain`, or one metric. It drives the search, the choice of checkpoint and the verdicts."""

@@ -6,7 +6,7 @@ from collections import Counter
 from dataclasses import dataclass
 from pathlib import PurePosixPath
 
-from sketchlab.config.generators import option_types
+from sketchlab.config.generators import family, inheritance_of, option_types
 from sketchlab.config.presets import FAMILIES
 from sketchlab.config.settings import Keys
 from sketchlab.data.dataset import Dataset
@@ -53,7 +53,7 @@ class Starter:
             f"name: {_plain(self.name)}",
             "base:",
             f"  model.name: {self.model}",
-            *(["  model.width: 8  # raise: 64 in the papers"] if self.model in FAMILIES else []),
+            *(["  model.width: 8  # raise: 64 in the papers"] if self._scales_as_in_the_papers else []),
             f"  train.epochs: {epochs}  # raise: 400 in PANet's paper",
             f"  train.batch: {max(1, min(16, pairs // PAIRS_SEEN))}",
             "  train.lr: 1e-3  # for so short a run; 2e-4 in the papers",
@@ -82,6 +82,10 @@ class Starter:
     def name(self) -> str:
         stem = re.sub(r"\W+", "-", PurePosixPath(self.source).stem).strip("-")[:40] or "faces"
         return f"{stem}-{re.split('[.:]', self.model)[-1][:30]}".lower()
+
+    @property
+    def _scales_as_in_the_papers(self) -> bool:
+        return family(self.model).has_presets and "width" in inheritance_of(self.model).arguments
 
     def _fid_lines(self) -> list[str]:
         if self.fid_network == "canonical":
