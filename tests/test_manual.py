@@ -82,9 +82,12 @@ def test_the_tutorial_shows_the_example_as_it_is():
 
 
 def test_the_code_on_the_page_about_own_code_works(cli, tmp_path):
-    [code], [study] = blocks("own-code.md", "python"), blocks("own-code.md", "yaml")
+    [code, subclass], [study] = blocks("own-code.md", "python"), blocks("own-code.md", "yaml")
     with working_in(tmp_path, {"nets.py": (EXAMPLES / "nets.py").read_text(), "terms.py": code, "study.yaml": study}):
         outcome = cli("plan", "study.yaml", "--no-timing", "data.size=32x32")
+    assert outcome.status == 0, outcome.err
+    with working_in(tmp_path, {"refined.py": subclass, "study.yaml": "base: {model.name: refined:Refined}"}):
+        outcome = cli("plan", "study.yaml", "--no-timing", "data.size=32x32", "model.width=2", "model.kernel=5")
     assert outcome.status == 0, outcome.err
 
 
