@@ -21,10 +21,14 @@ In a study, a run's settings stand under `base:`, nested (`model: {width: 16}`) 
 command line they are `model.width=16`. A key that you give wins over the preset, and the preset over the default.
 [Your own model or loss term](own-code.md) adds its arguments as further settings.
 
-A value is read by the type of its setting. So `1.10`, `042` and `no` stay as typed in a name or other text, `042` is 42 and
-`2e-4` is 0.0002 as a number, and a switch is `true`, `yes`, `on`, `1` or their opposites. A switch is never a number: turn
-a weight off with `0`. `null` is no value, and `"null"` the word. One key with two values is refused, however it is spelt,
-except that the command line overrides the file, a base its study, and a mapping what it merges with `<<`.
+A value is read by the type of its setting:
+
+- In a name or other text, `1.10`, `042` and `no` stay as typed. `null` is no value, and `"null"` is the word.
+- As a number, `042` is 42 and `2e-4` is 0.0002. A switch is never a number, so turn a weight off with `0`.
+- A switch is `true`, `yes`, `on`, `1` or their opposites.
+
+One key with two values is refused, whether nested or dotted. But the command line overrides the file, a base its study,
+and a mapping what it merges with `<<`.
 
 For completion and checks in an editor, save the JSON Schema beside your study with
 `sketchlab schema > study.schema.json` ([a copy](study.schema.json) is here), and start the study with this line:
