@@ -58,7 +58,10 @@ def settings_of(study, base="base"):
         ("data.sets", "[01, 1.10, 2, no, 2024-01-02]", ["01", "1.10", "2", "no", "2024-01-02"]),
         ("data.sets", "01", ["01"]),
         ("model.regions", "[03,010]", [3, 10]),
-        *(("model.mode", text, text) for text in ("no", "on", "true", "1.10", "3", "042", "1:30", "2024-01-02", "=")),
+        *(
+            ("model.mode", text, text)
+            for text in ("no", "on", "true", "1.10", "3", "042", "5.0e-05", "1:30", "2024-01-02", "=")
+        ),
         ("model.mode", "'null'", "null"),
         ("model.tags", "[on, 007, 7]", ["on", "007", "7"]),
         ("model.pad", "on", "on"),
@@ -168,7 +171,7 @@ def test_tabs_separate_like_spaces():
 
 
 def test_a_study_equals_what_earlier_releases_recorded_of_it(load):
-    keys = "{train.lr: 2e-4, train.lr_d: 1.0e-4, loss.alpha: 0.70, data.flip: yes, data.size: 64, train.epochs: 1_0}"
+    keys = "{train.lr: 5e-05, train.lr_d: 1.0e-4, loss.alpha: 0.70, data.flip: yes, data.size: 64, train.epochs: 1_0}"
     [base] = load(f"base: {keys}\n{SEARCH}  scale: {keys}\nablation: {{variants: {{v: {keys}}}}}").bases.values()
-    recorded = {"train.lr": "2e-4", "train.lr_d": 0.0001, "loss.alpha": 0.7, "data.flip": True, "data.size": 64}
+    recorded = {"train.lr": "5e-05", "train.lr_d": 0.0001, "loss.alpha": 0.7, "data.flip": True, "data.size": 64}
     assert base.settings == base.search_scale == base.rows["v"] == recorded | {"train.epochs": 10}

@@ -29,7 +29,7 @@ class Unquoted(str):
 
 def number_or_switch(text: str) -> object:
     unquoted = Unquoted(text)
-    return unquoted.value if json.dumps(unquoted.value) == text else unquoted
+    return unquoted.value if as_text(unquoted.value) == text else unquoted
 
 
 def as_value(given: Any) -> Any:
@@ -38,7 +38,9 @@ def as_value(given: Any) -> Any:
 
 def as_text(given: Any) -> Any:
     def text(item: object) -> object:
-        return json.dumps(item) if isinstance(item, int | float) else str(item) if isinstance(item, Unquoted) else item
+        if isinstance(item, int | float):
+            return re.sub(r"^(-?\d)e", r"\1.0e", json.dumps(item))  # 5.0e-05, as PyYAML writes it
+        return str(item) if isinstance(item, Unquoted) else item
 
     return _mapped(given, text)
 

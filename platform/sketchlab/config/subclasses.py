@@ -44,7 +44,9 @@ def inheritance(subclass: type, parent: type) -> Inheritance:
     def received(owner: type, **given: object) -> Keys:
         return _calls(subclass, list(declared), required | given).get(owner, {})
 
-    arguments, chosen, unreachable = {}, {}, {}
+    arguments: dict[str, inspect.Parameter] = {}
+    chosen: Keys = {}
+    unreachable: Keys = {}
     for owner, named in declared.items():
         passed = {} if owner is first else received(owner)
         for name in [name for name in named if name not in arguments | chosen | unreachable]:
