@@ -134,11 +134,15 @@ def test_what_has_no_one_meaning_is_refused(load, text, message):
 
 @pytest.mark.parametrize(
     "arguments",
-    ["train.lr=1|train.lr=2", "train={lr: 1}|train.lr=2", "resources.workers=1|resources={workers: 2}"],
+    ["train={lr: 1}|train.lr=2", "resources.workers=1|resources={workers: 2}"],
 )
-def test_the_command_line_cannot_give_a_key_twice(load, arguments):
+def test_the_command_line_cannot_give_a_key_in_two_ways(load, arguments):
     with pytest.raises(UserError, match="given twice"):
         load("base:", *arguments.split("|"))
+
+
+def test_a_repeated_override_takes_its_later_value(load):
+    assert settings_of(load("base:", "train.lr=1", "train.lr=2"))["train.lr"] == 2
 
 
 def test_a_switch_from_python_is_no_number():

@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 
 import yaml
 
-from sketchlab.config.keys import Merged, each_once
+from sketchlab.config.keys import Merged
 from sketchlab.config.scalars import NUMBER_OR_SWITCH, number_or_switch
 from sketchlab.config.settings import Keys
 from sketchlab.errors import UserError
@@ -133,10 +133,11 @@ def parse_yaml(text: str | bytes, source: str) -> Any:
 
 
 def parse_overrides(arguments: Iterable[str]) -> Keys:
-    entries = []
+    """A key that is repeated takes its later value, as an option does, so that a script's can be overridden."""
+    keys: Keys = {}
     for argument in arguments:
         key, equals, value = argument.partition("=")
         if not equals:
             raise UserError(f"{argument!r} is not a setting. Write KEY=VALUE with no spaces, as in model.width=16.")
-        entries.append((key.strip(), parse_yaml(value, argument)))
-    return each_once(entries)
+        keys[key.strip()] = parse_yaml(value, argument)
+    return keys

@@ -27,8 +27,8 @@ A value is read by the type of its setting:
 - As a number, `042` is 42 and `2e-4` is 0.0002. A switch is never a number, so turn a weight off with `0`.
 - A switch is `true`, `yes`, `on`, `1` or their opposites.
 
-One key with two values is refused, whether nested or dotted. But the command line overrides the file, a base its study,
-and a mapping what it merges with `<<`.
+One key with two values is refused, whether nested or dotted. But a base overrides its study, a mapping what it merges
+with `<<`, the command line the file, and a later `KEY=VALUE` an earlier one with the same `KEY`.
 
 For completion and checks in an editor, save the JSON Schema beside your study with
 `sketchlab schema > study.schema.json` ([a copy](study.schema.json) is here), and start the study with this line:
