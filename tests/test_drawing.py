@@ -132,6 +132,13 @@ def test_a_wide_photo_is_drawn_as_the_middle_of_a_portrait(trained, tmp_path):
     assert np.array_equal(Drawings(artist).predict(wide[None])[0], expected)
 
 
+def test_a_study_fits_its_own_pairs_alike_whatever_the_generator_records(trained):
+    artist = Artist.load(trained)
+    evaluator = Evaluator(prepare(None), "test", range(48, 51), resolve(TINY | STRETCHED), Team(torch.device("cpu")))
+    of_other_faces = Artist(artist.settings, artist.generator, 0, (2, 2))
+    assert evaluator.evaluate(of_other_faces) == evaluator.evaluate(artist)
+
+
 def test_a_generator_that_records_no_proportions_is_taken_for_one_of_portraits(tmp_path):
     artist = Artist.load(save_model(tmp_path, **STRETCHED))
     stretching = Artist(artist.settings, artist.generator, 0)

@@ -161,14 +161,14 @@ def test_so_is_an_own_objective_that_one_test_pair_defeats(pages, tmp_path):
 
 
 def test_test_pairs_that_were_trained_on_are_counted_under_every_table(tmp_path, cli):
-    faces = write_pairs(tmp_path / "faces/a", test=3).parent
+    faces = write_pairs(tmp_path / "faces/north", test=3).parent
     write_pairs(tmp_path / "spare", train=12, test=3)
     for kind in ("photos", "sketches"):
         for split, rows in (("train", [11]), ("test", [12, 13])):
-            (faces / "b" / split / kind).mkdir(parents=True)
+            (faces / "south" / split / kind).mkdir(parents=True)
             for row in rows:
-                shutil.copy(next(tmp_path.glob(f"spare/*/{kind}/face{row}.png")), faces / "b" / split / kind)
-        shutil.copy(faces / f"a/train/{kind}/face0.png", faces / f"a/test/{kind}/again.png")
+                shutil.copy(next(tmp_path.glob(f"spare/*/{kind}/face{row}.png")), faces / "south" / split / kind)
+        shutil.copy(faces / f"north/train/{kind}/face0.png", faces / f"north/test/{kind}/again.png")
     record = run_without_ray({"name": "s", "base": QUICK}, tmp_path, data=faces)
     said = "1 of the 6 test pairs has a photo or sketch that is also in training"
     for command in ("report", "status"):

@@ -11,6 +11,8 @@ from sketchlab.record.run_files import GENERATOR
 from sketchlab.storage import Folder
 from sketchlab.study.load import load_study
 from sketchlab.training.artist import Artist
+from sketchlab.training.gan import Gan
+from sketchlab.training.team import Team
 from sketchlab.training.tensor_files import write_tensors
 from sketchnets.cagan import CAGAN
 from sketchnets.panet import PANet
@@ -67,6 +69,14 @@ class Fewer(PANet):
 class Drops(PANet):
     def __init__(self, **kwargs):
         super().__init__()
+
+class Initialises(PANet):
+    def __init__(self, **kwargs):
+        super().__init__(**kwargs)
+        self.plain, self.gate, self.loaded = (nn.Conv2d(1, 64, 3) for _ in range(3))
+        nn.init.zeros_(self.gate.weight)
+        self.loaded.load_state_dict({name: 0 * weight + 2 for name, weight in self.plain.state_dict().items()})
+        self.head.bias.data.fill_(0.5)
 
 class Unet(CAGAN):
     def __init__(self, *args, **kwargs):
@@ -144,6 +154,16 @@ def test_what_cannot_reach_the_parent_is_refused():
     for name, keys in (("Fewer", {"preset": "paper"}), ("Fewer", {"leak": 0.1}), ("Drops", {"width": 2})):
         with pytest.raises(UserError, match=r"does not pass (norm|leak|width) on.*\*\*kwargs"):
             settings(f"nets:{name}", **keys)
+
+
+def test_its_layers_start_as_the_parents_unless_it_sets_them():
+    ours, theirs = (
+        Gan(resolve({"model.name": name, "model.width": 2}), Team(torch.device("cpu"))).generator[0].state_dict()
+        for name in ("panet", "nets:Initialises")
+    )
+    assert [name for name in ours if not torch.equal(ours[name], theirs[name])] == ["head.bias"]
+    assert theirs["plain.weight"].std() == pytest.approx(0.02, rel=0.15)
+    assert [theirs[name].unique().item() for name in ("head.bias", "gate.weight", "loaded.weight")] == [0.5, 0, 2]
 
 
 def test_it_has_its_parents_checks():

@@ -7,6 +7,7 @@ from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
 
+from sketchlab.cache import cache_folder
 from sketchlab.config.imports import look_again
 from sketchlab.config.settings import Keys
 from sketchlab.defaults import DEFAULT_OUT
@@ -94,6 +95,12 @@ def _recording(out: Folder, name: str) -> Iterator[Record]:
     except Exception as error:
         if not DISK_FULL.search(str(error)):
             raise
+        if not out.local:  # such a study keeps its log in the cache, and stages its files in the temporary folder
+            raise UserError(
+                f"A local disk is full, so the study in {out / name} stopped. Its results so far are whole. "
+                f"Free some space in the cache, {cache_folder()}, and in the temporary folder, or move them with "
+                "SKETCHLAB_CACHE and TMPDIR. Then run the same command again."
+            ) from error
         raise UserError(
             f"The disk is full, so the study in {out / name} stopped. Its results so far are whole. "
             "Free some space, or move the folder and name it with --out, then run the same command again."

@@ -106,7 +106,7 @@ def test_a_run_is_not_changed_by_earlier_runs_of_its_worker_nor_by_an_edit_meanw
         module.write_text(MEDDLER.format(edit=1))
         mine = base | {"model.name": "meddler:Net", "train.seed": 1}
         cluster.run(study | {"name": "t", "base": mine, "ablation": {"seeds": 1}}, out).ends()
-        assert outcomes(Watch(out, "t").record)["base / seed 1", "ablation"] == found["mine / seed 2", "ablation"]
+        assert outcomes(Watch(out, "t").record)["base / seed 2", "ablation"] == found["mine / seed 2", "ablation"]
 
 
 def test_what_every_run_would_meet_ends_the_study_early(cluster, out):

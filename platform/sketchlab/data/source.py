@@ -10,7 +10,7 @@ import pyarrow as pa
 from filelock import FileLock
 from pyarrow import fs
 
-from sketchlab.cache import cache_folder
+from sketchlab.cache import cache_folder, writing_to_cache
 from sketchlab.data.components import MASK_SUFFIXES
 from sketchlab.errors import UserError
 from sketchlab.progress import tracked
@@ -44,13 +44,14 @@ def on_disk(root: Path | str) -> Path:
             raise UserError(f"There is nothing at {label(root)}. Check the bucket's name and the path.")
         # A list names files from its own folder.
         whole = replace(folder, path=folder.path.rpartition("/")[0]) if kind == fs.FileType.File else folder
-        mirror.mkdir(parents=True, exist_ok=True)
-        with FileLock(f"{mirror}.lock"):
-            _update(mirror / whole.path.lstrip("/"), whole)
+        with writing_to_cache():
+            mirror.mkdir(parents=True, exist_ok=True)
+            with FileLock(f"{mirror}.lock"):
+                _update(mirror / whole.path.lstrip("/"), whole)
     except (pa.ArrowException, OSError):
         # The store's own message may quote the access key.
         raise UserError(
-            f"{label(root)} cannot be copied into {mirror}. Check the credentials, the network and the free space."
+            f"{label(root)} cannot be copied into {mirror}. Check the credentials and the network."
         ) from None
     return mirror / folder.path.lstrip("/")
 

@@ -210,4 +210,4 @@ class Study(Part):
     keep: Literal["best", "all"] = "best"
     """Whose generators are kept: a search's leaders and each row's best seed, or every finished run's."""
     upload_faces: bool = False
-    """Whether pictures of faces are sent to the MLflow server that `MLFLOW_TRACKING_URI` names."""
+    """Whether pictures of faces are sent to the MLflow server or database that `MLFLOW_TRACKING_URI` names."""

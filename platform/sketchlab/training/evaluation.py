@@ -54,7 +54,7 @@ class Evaluator:
 
     def draw(self, artist: Artist, row: int) -> Pixels:
         masks = self._dataset.masks(row) if artist.generator.reads_masks else None
-        return artist.draw(self._source(row), masks, self._settings.eval.size)
+        return artist.as_in_training().draw(self._source(row), masks, self._settings.eval.size)
 
     def evaluate(self, artist: Artist) -> tuple[Evaluation, bytes]:
         """The scores, and a PNG of some drawings between their inputs and references."""

@@ -7,12 +7,13 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from sketchlab.config.generators import build_generator, is_built_in
+from sketchlab.config.generators import build_generator, family, is_built_in
 from sketchlab.config.settings import Settings, TrainSettings
 from sketchlab.config.terms import build_own_loss
 from sketchlab.errors import UserError
 from sketchlab.training.adam import Adam, update_large_layers_early
 from sketchlab.training.batches import Batch
+from sketchlab.training.first_weights import built_as_its_parent
 from sketchlab.training.hardware import keep_freed_memory, place
 from sketchlab.training.perceptual import perceptual_loss
 from sketchlab.training.replay import Replay
@@ -73,6 +74,8 @@ class Gan:
     def _build_generator(self) -> Stack:
         if self.settings.model.init == "own":
             return built_with_named_streams(lambda: build_generator(self.settings), self.settings.train.seed)
+        if not is_built_in(self.settings) and family(self.settings.model.name).has_presets:
+            return built_as_its_parent(lambda: build_generator(self.settings), self.settings.train.seed)
         generator = build_generator(self.settings)
         initialise(nn.ModuleDict({"generator": generator}), self.settings.train.seed)
         return generator
