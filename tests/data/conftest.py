@@ -4,6 +4,9 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from sketchlab.data.dataset import prepare
+from sketchlab.images import to_pillow
+
 
 @pytest.fixture
 def add_pairs():
@@ -16,6 +19,22 @@ def add_pairs():
             for role, pixels in zip(folders, images[: 3 if masks else 2], strict=False):
                 (folder / role).mkdir(parents=True, exist_ok=True)
                 Image.fromarray(pixels.astype(np.uint8)).save(folder / role / f"{name}.png")
+        return folder
+
+    return add
+
+
+@pytest.fixture
+def add_cartoons():
+    """Writes built-in faces into folder/photos and folder/sketches. `numbers` may map names to the faces' numbers."""
+    faces = prepare(None)
+
+    def add(folder, numbers, photo=None, sketch=None, suffix=".png"):
+        for name, row in (numbers if isinstance(numbers, dict) else {f"p{n:02}": n for n in numbers}).items():
+            for role, pixels, change in (("photos", faces.photo(row), photo), ("sketches", faces.sketch(row), sketch)):
+                image = to_pillow(pixels).resize((80, 100))
+                (folder / role).mkdir(parents=True, exist_ok=True)
+                (change(image) if change else image).save(folder / role / f"{name}{suffix}", compress_level=1)
         return folder
 
     return add

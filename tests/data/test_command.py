@@ -2,7 +2,11 @@ import json
 import shutil
 from pathlib import Path
 
+import pytest
 from PIL import Image
+
+from sketchlab.data.dataset import prepare
+from sketchlab.errors import UserError
 
 
 def test_a_sound_set_is_summarised(cli, faces):
@@ -60,7 +64,8 @@ def test_the_contact_sheet_goes_to_the_cache_unless_a_file_is_named(cli, faces, 
 def test_the_contact_sheet_shows_sketches_and_masks(cli, faces):
     sheets = {cli("data", faces).out}
     for role in ("sketches", "masks"):
-        Image.new("L", (14, 9), 1).save(faces / "test" / role / "eve.png")
+        path = faces / "test" / role / "eve.png"
+        Image.open(path).rotate(180).save(path)
         sheets.add(cli("data", faces).out)
     assert len(sheets) == 3  # a sheet is named by its pixels
 
@@ -71,3 +76,33 @@ def test_sets_are_counted_apart_and_can_be_chosen(cli, tmp_path, add_pairs):
     result = json.loads(cli("data", tmp_path, "--json", "--sets", "north,West").out)
     assert {name: splits["train"]["pairs"] for name, splits in result["sets"].items()} == {"north": 4, "west": 4}
     assert result["splits"]["test"] == {"pairs": 2, "masks": 0, "sizes": {"12x10": 2}}
+
+
+def test_folders_whose_names_never_pair_are_one_problem_and_no_missing_split(cli, tmp_path, add_pairs):
+    for split, people in (("Training", "abc"), ("Testing", "de")):
+        add_pairs(tmp_path / "AR", people, folders=(f"{split} Photos", f"{split} Sketches"))
+    add_pairs(tmp_path / "CUHK Students/Training", "fghij")
+    test = add_pairs(tmp_path / "CUHK Students/Testing", [f"f-{number:03}-01" for number in range(100)])
+    for number, path in enumerate(sorted(test.glob("sketches/*"))):
+        path.rename(path.with_stem(str(number)))
+    result = json.loads(cli("data", tmp_path, "--json").out)
+    [problem] = result["problems"]
+    assert f"None of the 100 files in {test / 'photos'} (f-000-01.png, " in problem
+    assert f"100 files in {test / 'sketches'} (0.png, " in problem
+    assert not any("no test split" in note for note in result["notes"])
+    assert result["sets"]["AR"]["test"]["pairs"] == 2
+
+
+def test_each_kind_of_problem_is_said_once_with_a_count(cli, tmp_path, add_pairs):
+    add_pairs(tmp_path, [f"p{number:03}" for number in range(120)], masks=True)
+    for number in range(100):
+        (tmp_path / f"masks/p{number:03}.png").write_text("not an image")
+    for number in range(100, 110):
+        Image.new("L", (number, 9)).save(tmp_path / f"sketches/p{number}.png")
+    result = json.loads(cli("data", tmp_path, "--json").out)
+    assert [problem.partition(" of one kind")[0] for problem in result["problems"]] == ["100", "10"]
+    assert [problem.count("cannot be read") for problem in result["problems"]] == [3, 0]
+    assert len(result["all_problems"]) == 110
+    with pytest.raises(UserError) as error:
+        prepare(tmp_path)
+    assert str(error.value).splitlines()[1:] == [f"- {problem}" for problem in result["problems"]]

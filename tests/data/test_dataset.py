@@ -15,6 +15,12 @@ from sketchlab.data.splits import split
 from sketchlab.errors import UserError
 
 
+def half_black(mode, colour):
+    image = Image.new(mode, (10, 12), colour)
+    image.paste(0, (0, 6, 10, 12))
+    return image
+
+
 def test_rows_hold_the_pixels_of_their_files(faces):
     dataset = prepare(faces)
     assert dataset.names == ["anna", "Ben", "cleo", "dev", "eve"]
@@ -25,8 +31,8 @@ def test_rows_hold_the_pixels_of_their_files(faces):
 
 
 def test_grey_photos_and_colour_sketches_get_the_usual_channels(faces):
-    Image.new("L", (10, 12), 9).save(faces / "train/photos/anna.png")
-    Image.new("RGB", (10, 12), (255, 0, 0)).save(faces / "train/sketches/anna.png")
+    half_black("L", 9).save(faces / "train/photos/anna.png")
+    half_black("RGB", (255, 0, 0)).save(faces / "train/sketches/anna.png")
     dataset = prepare(faces)
     assert (dataset.photo(0)[0, 0].tolist(), dataset.sketch(0)[0, 0].tolist()) == ([9, 9, 9], [76])
 
@@ -65,7 +71,7 @@ def test_added_and_removed_pairs_are_noticed(faces, add_pairs):
 def test_a_change_that_keeps_size_and_mtime_is_noticed(faces):
     (faces / "train/sketches/anna.png").unlink()
     for level in (10, 20):
-        Image.new("L", (10, 12), level).save(faces / "train/sketches/anna.bmp")
+        half_black("L", level).save(faces / "train/sketches/anna.bmp")
         os.utime(faces / "train/sketches/anna.bmp", (1, 1))
         assert prepare(faces).sketch(0).max() == level
 
@@ -73,8 +79,8 @@ def test_a_change_that_keeps_size_and_mtime_is_noticed(faces):
 def test_a_digest_covers_only_what_it_is_asked_about(faces, add_pairs):
     before = prepare(faces)
     add_pairs(faces / "train", ["aaron"], masks=True)
-    Image.new("L", (10, 12), 1).save(faces / "train/masks/anna.png")
-    Image.new("L", (10, 12)).save(faces / "train/sketches/cleo.png")
+    half_black("L", 1).save(faces / "train/masks/anna.png")
+    half_black("L", 200).save(faces / "train/sketches/cleo.png")
     after = prepare(faces)
     assert after.digest([1, 2], False) == before.digest([0, 1], False) != before.digest([1, 0], False)
     assert after.digest([1, 2], False) == prepare(faces, masks=False).digest([1, 2], False)
@@ -106,7 +112,7 @@ def test_problems_with_names_come_before_decoding(faces, monkeypatch):
     for number in range(7):
         (faces / f"train/sketches/extra{number}.png").touch()
     monkeypatch.delattr(Image, "open")
-    with pytest.raises(UserError, match=r"extra4\.png has no partner.*\nThere are more"):
+    with pytest.raises(UserError, match=r"7 of one kind, such as: .*extra0\.png has no partner"):
         prepare(faces)
 
 

@@ -40,7 +40,9 @@ def photo_of(number):
 
 
 def sketch_of(number):
-    return np.full((8, 6, 3), 100 + number, np.uint8)
+    pixels = np.full((8, 6, 3), 100 + number, np.uint8)
+    pixels[5, 1:5] = 0
+    return pixels
 
 
 def build(root, layout, chance):
@@ -120,7 +122,9 @@ def test_masks_are_found_where_the_masks_command_puts_them(tmp_path, layout):
 
 def test_grey_halves_are_asked_about(tmp_path):
     for number in range(3):
-        Image.fromarray(np.hstack([sketch_of(number), sketch_of(100)])).save(tmp_path / f"{number}.png")
+        Image.fromarray(np.hstack([sketch_of(9 * number), sketch_of(100 + 9 * number)])).save(
+            tmp_path / f"{number}.png"
+        )
     with pytest.raises(UserError, match=r"Colour does not show.*order\.txt"):
         prepare(tmp_path)
     for order, level in [("Sketch, photo\r\n", 200), ("photo sketch", 100)]:

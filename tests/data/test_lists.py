@@ -104,3 +104,8 @@ def test_photos_of_one_name_are_told_apart_and_one_photos_sketches_stay_together
     assert len(set(dataset.names)) == 20
     parts = vars(split(dataset, 0.4)).values()
     assert [len({dataset.photo(row).tobytes() for row in rows}) * 2 for rows in parts] == list(map(len, parts))
+
+
+def test_repeated_rows_are_one_note(listed):
+    [note] = discover(listed(CLEAN + CLEAN * 10)).notes
+    assert note.startswith("Left out 30 repeated rows")

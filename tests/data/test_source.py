@@ -22,7 +22,7 @@ def downloads(faces, monkeypatch):
 def test_a_bucket_is_mirrored_once_and_then_only_its_changes(faces, downloads):
     assert prepare(URI).path == prepare(faces).path
     downloads.clear()
-    Image.new("L", (10, 12), 5).save(faces / "train/sketches/anna.png")
+    Image.linear_gradient("L").resize((10, 12)).save(faces / "train/sketches/anna.png")
     for path in faces.glob("test/*/eve.png"):
         path.unlink()
     assert prepare(URI).path == prepare(faces).path

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from sketchlab.cli.output import print_json, print_table
-from sketchlab.errors import UserError, some
+from sketchlab.errors import UserError, counted, some
 
 if TYPE_CHECKING:
     from sketchlab.data.survey import Survey
@@ -30,33 +30,38 @@ def data(
 ) -> None:
     """Show how a data set is read, and its problems.
 
-    Every file is decoded, to find those that are damaged, of the wrong size, or in both training and test.
+    Every file is decoded, to find those that are damaged, blank, of the wrong size, inverted, swapped or copies.
     Problems give exit status 2.
 
     Example: sketchlab data ~/faces/FS2K --sets style0 --sheet pairs.png
     """
+    from sketchlab.data.problems import by_kind
     from sketchlab.data.source import label
     from sketchlab.data.survey import save_sheet, survey
 
     names = [name.strip() for given in sets or () for name in given.split(",") if name.strip()]
     found = survey(source, mask_layout, names)
-    listing = found.listing
+    listing, problems = found.listing, by_kind(found.listing.problems)
     saved = save_sheet(found.sheet, sheet) if found.sheet else None
     by_set = {name: _splits(found, name) for name in sorted({pair.set for pair in listing.pairs})}
     if as_json:
-        print_json(asdict(listing) | {"splits": _splits(found), "sets": by_set, "overlap": found.twins, "sheet": saved})
+        print_json(
+            asdict(listing)
+            | {"problems": problems, "all_problems": listing.problems}
+            | {"splits": _splits(found), "sets": by_set, "overlap": found.twins, "sheet": saved}
+        )
     else:
         _print_counts(by_set)
         for note in listing.notes:
             print(f"Note: {note}")
-        for problem in listing.problems:
+        for problem in problems:
             print(f"Problem: {problem}")
-        if not listing.problems:
+        if not problems:
             print("No problems.")
         if saved:
             print(f"Contact sheet: {saved}")
-    if count := len(listing.problems):
-        raise UserError(f"{label(source)} has {count} problem{'s' if count > 1 else ''}.")
+    if problems:
+        raise UserError(f"{label(source)} has {counted(len(problems), 'problem')}.")
 
 
 def _splits(found: "Survey", only_set: str | None = None) -> dict[str, dict[str, Any]]:

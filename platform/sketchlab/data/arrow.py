@@ -15,8 +15,8 @@ from sketchlab.data.samples import Sample
 from sketchlab.errors import UserError
 from sketchlab.images import Pixels, Size
 
-# Raise it when the schema changes, or the pixels that decoding gives for the same files.
-FORMAT_VERSION = "2"
+# Raise it when the schema changes, or what decoding gives or refuses for the same files.
+FORMAT_VERSION = "3"
 # A batch a row would cost every reader kilobytes a row; one batch would cost the writer the whole set.
 _BATCH_BYTES = 4_000_000
 _VERSION_KEY = b"sketchlab.format"

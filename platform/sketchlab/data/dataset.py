@@ -1,7 +1,6 @@
 """Turns a folder, or the built-in faces, into a data set in the cache."""
 
 import hashlib
-import json
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -14,9 +13,10 @@ from sketchlab.data import cartoons
 from sketchlab.data.arrow import FORMAT_VERSION, Dataset, write_samples
 from sketchlab.data.components import find_layout
 from sketchlab.data.folders import discover
-from sketchlab.data.listing import SPLITS, Pair
-from sketchlab.data.overlap import Overlap
-from sketchlab.data.samples import Sample, decode, layout_problems
+from sketchlab.data.listing import Listing, Pair
+from sketchlab.data.overlap import overlap_of
+from sketchlab.data.problems import by_kind
+from sketchlab.data.samples import Sample, decoded, layout_problems
 from sketchlab.data.source import label, on_disk
 from sketchlab.errors import UserError
 from sketchlab.progress import tracked
@@ -38,9 +38,18 @@ def prepare(
         if sets:
             raise UserError("data.sets is given, but the built-in faces are one set. Give --data, or data.sets=[].")
         return _prepare_cartoons(masks)
-    listing = discover(on_disk(root), masks, sets)
-    shown = label(root)
-    _refuse(shown, listing.problems + layout_problems(listing.pairs, mask_layout))
+    folder = on_disk(root)
+    listing = discover(folder, masks, sets)
+    dataset = _cached(label(root), listing, mask_layout)
+    if copies := overlap_of(dataset).copies(listing.pairs):
+        listing = discover(folder, masks, sets, copies)
+        dataset = _cached(label(root), listing, mask_layout)
+    dataset.notes = [*listing.notes, *overlap_of(dataset).notes(listing.pairs)]
+    return dataset
+
+
+def _cached(root: str, listing: Listing, mask_layout: str | None) -> Dataset:
+    _refuse(root, listing.problems + layout_problems(listing.pairs, mask_layout))
     if not listing.pairs[0].mask:
         mask_layout = None  # it decides nothing, so it must not name a second copy
     try:
@@ -48,20 +57,7 @@ def prepare(
     except OSError as error:
         raise UserError(f"{error.filename} cannot be read ({error.strerror}). Replace it, or remove it.") from error
     name = f"data-{_key(FORMAT_VERSION, content, mask_layout)}.arrow"
-    dataset = Dataset(cached_file(name, lambda path: write_samples(path, _decoded(shown, listing.pairs, mask_layout))))
-    dataset.notes = [*listing.notes, *_overlap_notes(dataset)]
-    return dataset
-
-
-def _overlap_notes(dataset: Dataset) -> list[str]:
-    def write(memo: Path) -> None:
-        overlap = Overlap()
-        for split in SPLITS:
-            for row in dataset.rows(split):
-                overlap.add(dataset.names[row], split, dataset.photo(row), dataset.sketch(row))
-        memo.write_text(json.dumps(overlap.notes()))
-
-    return list(json.loads(cached_file(f"overlap/{dataset.path.stem}.json", write).read_text()))
+    return Dataset(cached_file(name, lambda path: write_samples(path, _samples(root, listing.pairs, mask_layout))))
 
 
 def _prepare_cartoons(masks: bool) -> Dataset:
@@ -71,20 +67,14 @@ def _prepare_cartoons(masks: bool) -> Dataset:
     return Dataset(cached_file(name, lambda path: write_samples(path, samples)))
 
 
-def _decoded(root: str, pairs: Sequence[Pair], mask_layout: str | None) -> Iterator[Sample]:
-    problems = []
-    for pair in tracked(pairs, "Decoding", len(pairs)):
-        try:
-            yield decode(pair, mask_layout)
-        except UserError as error:
-            problems.append(str(error))
-            if len(problems) > PROBLEMS_SHOWN:
-                break
+def _samples(root: str, pairs: Sequence[Pair], mask_layout: str | None) -> Iterator[Sample]:
+    problems: list[str] = []
+    yield from (sample for _, sample in decoded(pairs, mask_layout, problems) if not problems)
     _refuse(root, problems)
 
 
 def _refuse(root: str, problems: Sequence[str]) -> None:
-    if problems:
+    if problems := by_kind(problems):
         lines = [f"{root} cannot be used as it is:", *(f"- {problem}" for problem in problems[:PROBLEMS_SHOWN])]
         if len(problems) > PROBLEMS_SHOWN:
             lines.append(f"There are more; `sketchlab data {root}` lists them all.")

@@ -8,7 +8,8 @@ from os.path import commonpath, relpath
 from pathlib import Path
 
 from sketchlab.data import lottery
-from sketchlab.data.listing import SPLITS, Listing, Pair, Sets
+from sketchlab.data.groups import FURTHER_SKETCH, face_in, grouped
+from sketchlab.data.listing import SPLITS, Copies, Listing, Pair, Sets
 from sketchlab.data.pairing import folded
 from sketchlab.data.readers.lists import TABLE_SUFFIXES, read_lists
 from sketchlab.data.readers.names import MASK_FOLDERS, PHOTO_FOLDERS, SKETCH_FOLDERS, joined, subfolders
@@ -16,10 +17,9 @@ from sketchlab.data.readers.tree import read_tree
 from sketchlab.errors import UserError, some, suggest
 from sketchlab.images import list_files
 
-__all__ = ["MASK_FOLDERS", "PHOTO_FOLDERS", "SKETCH_FOLDERS", "discover", "face_in", "reading", "subfolders"]
+__all__ = ["MASK_FOLDERS", "PHOTO_FOLDERS", "SKETCH_FOLDERS", "discover", "reading", "subfolders"]
 
 TEST_SHARE = 0.2
-FURTHER_SKETCH = ", sketch "  # "anna, sketch 2" names the second pair of one photo
 
 EXPECTED_LAYOUT = """The expected layout is
   DIR/train/photos/anna.jpg   DIR/train/sketches/anna.png   DIR/train/masks/anna.png (optional)
@@ -28,15 +28,22 @@ or DIR/photos and DIR/sketches, from which a test split is drawn.
 For any other layout, give a CSV file with the columns photo and sketch."""
 
 
-def discover(root: Path, masks: bool = True, sets: Sequence[str] = ()) -> Listing:
-    """The pairs by split and name. With masks=False, masks are not looked for. `sets` keeps only those named."""
+def discover(root: Path, masks: bool = True, sets: Sequence[str] = (), copies: Copies | None = None) -> Listing:
+    """The pairs by split and name. With masks=False, masks are not looked for. `sets` keeps only those named.
+
+    Only pixels show which pairs are `copies`, so whoever decodes the pairs and finds some asks again.
+    """
     root = root.expanduser()
     with reading():
         found = _without_wrapper(_read(root, masks))
-    kept = _chosen(found, sets)
-    whole = Listing()
-    for name, listing in kept.items():
-        whole.extend(_with_test_split(replace(listing, pairs=_named(listing.pairs, name)), name))
+    whole, to_draw_from = Listing(), []
+    for name, listing in _chosen(found, sets).items():
+        whole.extend(replace(listing, pairs=_named(listing.pairs, name)))
+        # A problem may be why no test pair was found.
+        if not listing.problems and not any(pair.split == "test" for pair in listing.pairs):
+            to_draw_from.append(name)
+    if to_draw_from:
+        _draw_test_splits(whole, sorted(to_draw_from), copies or {})
     whole.pairs.sort(key=lambda pair: (SPLITS.index(pair.split), folded(pair.name)))
     counts = Counter(pair.set for pair in whole.pairs)
     if len(counts) > 1:
@@ -44,12 +51,8 @@ def discover(root: Path, masks: bool = True, sets: Sequence[str] = ()) -> Listin
         whole.notes.append(f"{len(counts)} sets are pooled: {pooled}. data.sets keeps only some.")
     if any(pair.split == "val" for pair in whole.pairs):
         whole.notes.append("The given validation pairs are used, whatever share data.val names; 0 trains on them too.")
-    return Listing(whole.pairs, whole.problems or _whole_set_problems(root, whole), list(dict.fromkeys(whole.notes)))
-
-
-def face_in(name: str) -> str:
-    """The part of a pair's name that all the pairs of one photo share."""
-    return name.partition(FURTHER_SKETCH)[0]
+    problems = list(dict.fromkeys(whole.problems)) or _whole_set_problems(root, whole)
+    return Listing(whole.pairs, problems, list(dict.fromkeys(whole.notes)))
 
 
 @contextmanager
@@ -109,27 +112,40 @@ def _named(pairs: Sequence[Pair], set_name: str) -> list[Pair]:
     return named
 
 
-def _with_test_split(listing: Listing, set_name: str) -> Listing:
-    # By photo, so that two sketches of one photo never land on both sides.
-    face_of = {pair: face_in(pair.name) for pair in listing.pairs if pair.split == "train"}
-    faces = list(dict.fromkeys(face_of.values()))
-    if len(faces) < 2 or any(pair.split == "test" for pair in listing.pairs):
-        return listing
-    # Without the set's name, so that a set is split alike whether it is pooled or read alone.
-    tickets = [face.removeprefix(f"{set_name}/") for face in faces]
-    drawn = {faces[index] for index in lottery.draw(tickets, max(1, round(len(faces) * TEST_SHARE)), seed="test")}
-    pairs = [replace(pair, split="test") if face_of.get(pair) in drawn else pair for pair in listing.pairs]
-    note = (
-        f"{set_name or 'The data'} has no test split, so {sum(pair.split == 'test' for pair in pairs)} of the "
-        f"{len(face_of)} pairs were drawn for it, by name and with a fixed seed. To choose them yourself, make train "
-        "and test folders, or a split column."
-    )
-    return Listing(pairs, listing.problems, [*listing.notes, note])
+def _draw_test_splits(listing: Listing, sets: Sequence[str], copies: Copies) -> None:
+    """The sketches of one photo stay together, and so do copies. Those of a pair with a given split follow it."""
+    pairs = listing.pairs
+    groups = grouped([[(pair.split, face_in(pair.name)), *copies.get((pair.photo, pair.sketch), ())] for pair in pairs])
+    rows_of: dict[str, list[int]] = {name: [] for name in sets}
+    is_test: dict[int, bool] = {}  # by group, once it is settled
+    for row, pair in enumerate(pairs):
+        if pair.split == "train" and pair.set in rows_of:
+            rows_of[pair.set].append(row)
+        else:
+            is_test[groups[row]] = is_test.get(groups[row], True) and pair.split == "test"
+
+    for name, rows in rows_of.items():
+        # Without the set's name, so that a set is split alike whether it is pooled or read alone.
+        faces = {face_in(pairs[row].name).removeprefix(f"{name}/"): groups[row] for row in rows}
+        settled = sum(is_test.get(group, False) for group in faces.values())
+        unsettled = [(face, group) for face, group in faces.items() if group not in is_test]
+        count = max(1, round(len(faces) * TEST_SHARE)) if len(faces) > 1 else 0
+        drawn = lottery.draw(unsettled, count - settled, least=min(1, count) - settled, seed="test")
+        is_test |= {group: group in drawn for _, group in unsettled}
+        tested = [row for row in rows if is_test[groups[row]]]
+        for row in tested:
+            pairs[row] = replace(pairs[row], split="test")
+        if count:
+            listing.notes.append(
+                f"{name or 'The data'} has no test split, so {len(tested)} of the {len(rows)} pairs were drawn for it, "
+                "by name and with a fixed seed. To choose them yourself, make train and test folders, or a split "
+                "column."
+            )
 
 
 def _whole_set_problems(root: Path, listing: Listing) -> list[str]:
     problems = [
-        f"{root} has no {split} pairs. Add some to it."
+        f"{root} has no {split} pairs. Add some that are no copies of the others."
         for split in ("train", "test")
         if not any(pair.split == split for pair in listing.pairs)
     ]

@@ -1,12 +1,13 @@
 """What a reader finds: pairs of files, and what the user should know about them."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
 from sketchlab.data.components import MASK_SUFFIXES
 from sketchlab.data.pairing import match
+from sketchlab.errors import some
 from sketchlab.images import list_files
 
 Split = Literal["train", "val", "test"]
@@ -41,11 +42,31 @@ class Listing:
 # A listing for each set, so that one set's problems do not stop the others. What concerns all stands under "".
 Sets = dict[str, Listing]
 
+# By its photo and sketch, each pair that has a copy. Two pairs that hold the same picture share a key.
+Copies = Mapping[tuple[Path, Path], Sequence[Hashable]]
+
 
 def masks_of(photos: Sequence[Path], folder: Path | None, listing: Listing) -> dict[Path, Path]:
     files = list_files(folder, MASK_SUFFIXES) if folder else []
     if not files:
         return {}
-    masked = match(photos, files)
-    listing.problems.extend(masked.problems)
-    return dict(masked.pairs)
+    return dict(paired(photos, files, listing))
+
+
+def paired(
+    firsts: Sequence[Path], seconds: Sequence[Path], listing: Listing, lettered: bool = False
+) -> list[tuple[Path, Path]]:
+    """The pairs among two folders' files. What keeps the others from pairing goes into the listing."""
+    matching = match(firsts, seconds, lettered)
+    if matching.pairs or min(len(firsts), len(seconds)) < 2:
+        listing.problems.extend(matching.problems)
+    else:
+        one, other = (
+            f"the {len(files)} files in {files[0].parent} ({some([file.name for file in files], 2)})"
+            for files in (firsts, seconds)
+        )
+        listing.problems.append(
+            f"None of {one} pairs by name with one of {other}. "
+            "Order is never used, so give partners the same name, or list the pairs in a CSV file."
+        )
+    return matching.pairs

@@ -12,11 +12,12 @@ from pyarrow import fs
 
 from sketchlab.cache import cache_folder, writing_to_cache
 from sketchlab.data.components import MASK_SUFFIXES
+from sketchlab.data.readers.unread_splits import TEXT_SUFFIXES
 from sketchlab.errors import UserError
 from sketchlab.progress import tracked
 from sketchlab.storage import Folder, bare_uri
 
-MIRRORED_SUFFIXES = MASK_SUFFIXES | {".csv", ".json", ".parquet", ".tsv", ".txt"}
+MIRRORED_SUFFIXES = MASK_SUFFIXES | TEXT_SUFFIXES | {".parquet"}
 DOWNLOADS_AT_ONCE = 16
 
 

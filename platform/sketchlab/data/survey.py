@@ -3,7 +3,7 @@
 import hashlib
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 from PIL import Image
@@ -12,13 +12,12 @@ from sketchlab.cache import cached_file
 from sketchlab.data.components import find_layout
 from sketchlab.data.contact_sheet import card, contact_sheet, to_show
 from sketchlab.data.folders import discover
-from sketchlab.data.listing import Listing, Split
-from sketchlab.data.overlap import Overlap
-from sketchlab.data.samples import decode, layout_problems
+from sketchlab.data.listing import Listing, Pair, Split
+from sketchlab.data.overlap import Overlap, Thumbnails
+from sketchlab.data.samples import decoded
 from sketchlab.data.source import on_disk
 from sketchlab.errors import UserError
 from sketchlab.images import Size, size_of
-from sketchlab.progress import tracked
 
 
 @dataclass(frozen=True)
@@ -31,23 +30,34 @@ class Survey:
 
 def survey(root: Path | str, mask_layout: str | None, sets: Sequence[str] = ()) -> Survey:
     find_layout(mask_layout)
-    listing = discover(on_disk(root), sets=sets)
-    unreadable_masks = layout_problems(listing.pairs, mask_layout)
-    listing.problems.extend(unreadable_masks)
-    sizes: dict[tuple[str, Split], Counter[Size]] = defaultdict(Counter)
-    overlap, shown, cards = Overlap(), to_show(listing.pairs), []
-    for pair in tracked(listing.pairs, "Checking", len(listing.pairs)):
-        try:
-            sample = decode(replace(pair, mask=None) if unreadable_masks else pair, mask_layout)
-        except UserError as error:
-            listing.problems.append(str(error))
-            continue
-        sizes[pair.set, pair.split][size_of(sample.photo)] += 1
-        overlap.add(pair.name, pair.split, sample.photo, sample.sketch)
+    folder = on_disk(root)
+    listing = discover(folder, sets=sets)
+    sizes, overlap, cards = _read(listing, mask_layout)
+    if copies := overlap.copies(list(sizes)):
+        redrawn = discover(folder, sets=sets, copies=copies)
+        if redrawn.pairs != listing.pairs:
+            listing = redrawn
+            sizes, overlap, cards = _read(listing, mask_layout)
+    sound = list(sizes)
+    unused = {sound[row] for row in overlap.unfit_for_validation(sound)}
+    counts: dict[tuple[str, Split], Counter[Size]] = defaultdict(Counter)
+    for pair, size in sizes.items():
+        if pair not in unused:
+            counts[pair.set, pair.split][size] += 1
+    used = [pair for pair in listing.pairs if pair not in unused]
+    listing = Listing(used, listing.problems, [*listing.notes, *overlap.notes(sound)])
+    return Survey(listing, counts, overlap.test_twins(sound), contact_sheet(cards) if cards else None)
+
+
+def _read(listing: Listing, mask_layout: str | None) -> tuple[dict[Pair, Size], Overlap, list[Image.Image]]:
+    """Adds the problems to the listing. The overlap's rows are the pairs that have a size."""
+    sizes, thumbnails, shown, cards = {}, Thumbnails(), to_show(listing.pairs), []
+    for pair, sample in decoded(listing.pairs, mask_layout, listing.problems):
+        sizes[pair] = size_of(sample.photo)
+        thumbnails.add(sample.photo, sample.sketch)
         if pair in shown:
             cards.append(card(sample))
-    listing.notes.extend(overlap.notes())
-    return Survey(listing, sizes, overlap.twins(), contact_sheet(cards) if cards else None)
+    return sizes, thumbnails.overlap(), cards
 
 
 def save_sheet(sheet: Image.Image, path: Path | None) -> Path:

@@ -10,7 +10,7 @@ from sketchlab.data.pairing import folded
 from sketchlab.data.readers.finder import Finder
 from sketchlab.data.readers.names import SPLIT_WORDS, Meaning, meaning
 from sketchlab.data.readers.tables import Row, cagan_rows, has_header, is_cagan_list, table_rows
-from sketchlab.errors import UserError, suggest
+from sketchlab.errors import UserError, counted, some, suggest
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".parquet")
 
@@ -35,13 +35,15 @@ def read_lists(paths: Sequence[Path], masks: bool) -> Sets:
     sets: Sets = defaultdict(Listing)
     spelling: dict[str, str] = {}
     seen: dict[tuple[Split, Path, Path], str] = {}
+    repeats = defaultdict(list)
     for path in paths:
         finder, cagan = Finder(path.parent), is_cagan_list(path)
         split = (meaning(path.stem).split if len(paths) > 1 else None) or "train"
         rows = _with_folder_as_set(cagan_rows(path)) if cagan else _with_splits_in_place(list(table_rows(path)))
         for place, cells in rows:
             name = cells.get("set", "")
-            listing, where = sets[spelling.setdefault(folded(name), name)], f"{path}, {place}"
+            name = spelling.setdefault(folded(name), name)
+            listing, where = sets[name], f"{path}, {place}"
             try:
                 pair = _pair(cells, finder, split, masks)
             except UserError as error:
@@ -51,7 +53,9 @@ def read_lists(paths: Sequence[Path], masks: bool) -> Sets:
             if first == where:
                 listing.pairs.append(pair)
             else:
-                listing.notes.append(f"{where} repeats {first}, and was left out.")
+                repeats[name].append(where)
+    for name, places in repeats.items():
+        sets[name].notes.append(f"Left out {counted(len(places), 'repeated row')}: {some(places, 3)}.")
     return dict(sets)
 
 

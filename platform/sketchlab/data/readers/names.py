@@ -13,9 +13,9 @@ PHOTO_FOLDERS = ("photos", "photo", "images", "image", "imgs", "img")
 SKETCH_FOLDERS = ("sketches", "sketch", "ground_truth", "drawings", "drawing", "gt")
 MASK_FOLDERS = ("masks", "mask", "mat")
 SPLIT_WORDS: dict[str, Split] = {
-    **dict.fromkeys(("train", "training"), "train"),
-    **dict.fromkeys(("val", "valid", "validation", "dev"), "val"),
-    **dict.fromkeys(("test", "testing", "test_rename"), "test"),
+    **dict.fromkeys(("train", "training", "trainset", "trainingset"), "train"),
+    **dict.fromkeys(("val", "valid", "validation", "dev", "valset", "validationset"), "val"),
+    **dict.fromkeys(("test", "testing", "test_rename", "testset", "testingset"), "test"),
 }
 
 _ROLE_WORDS: dict[str, Role] = {

@@ -8,8 +8,10 @@ from typing import TypeVar
 import numpy as np
 
 from sketchlab.data import lottery
+from sketchlab.data.appearance import LEAST_LIKENESS, panel_likeness
 from sketchlab.data.listing import Listing, Pair, Split, masks_of
 from sketchlab.data.pairing import folded_stem
+from sketchlab.data.readers.names import meaning
 from sketchlab.data.readers.tables import read_text
 from sketchlab.errors import UserError
 from sketchlab.images import Pixels, grey, list_files, read_picture, resize
@@ -33,6 +35,14 @@ def holds_joined_pictures(folder: Path) -> bool:
 def read_joined(folders: dict[Split, Path], mask_folders: dict[Split, Path], home: Path) -> Listing:
     listing = Listing()
     files = {split: list_files(folder) for split, folder in folders.items()}
+    listing.problems.extend(
+        f"The pictures in {folders[split]}, such as {paths[0].name}, are strips of {count} pictures, not pairs. "
+        "Cut the photo and the sketch out of each, into the folders photos and sketches."
+        for split, paths in files.items()
+        if (count := _panels(paths)) > 2
+    )
+    if listing.problems:
+        return listing
     colours = _sampled([path for paths in files.values() for path in paths], _colour_of_halves)
     first = _photo_is_first(colours, home, ("the left half", "the right half"), listing)
     for split, paths in files.items():
@@ -59,10 +69,33 @@ def order_file(folder: Path) -> Path | None:
     return next((path for path in folder.iterdir() if path.name.casefold() == ORDER_FILE), None)
 
 
+def order_is_stated(pair: Pair) -> bool:
+    """Whether a file in or above its photo's folder says that the pair was read the right way round."""
+    folders = pair.photo.parents[:3]  # a role, a split and a set
+    is_second = pair.photo_side == "right" or any(meaning(folder.name).role == "B" for folder in folders)
+    read_as = ["sketch", "photo"] if is_second else ["photo", "sketch"]
+    with suppress(OSError):  # a folder above the data may be closed to the user
+        return any((path := order_file(folder)) and _order_in(path) == read_as for folder in folders)
+    return False
+
+
+def _order_in(path: Path) -> list[str]:
+    return read_text(path).casefold().replace(",", " ").split()
+
+
+def _panels(paths: Sequence[Path]) -> int:
+    """How many pictures stand side by side in each file. Four or six are alike as halves too, so more beat two."""
+    if measured := _sampled(paths, lambda path: panel_likeness(read_picture(path))):
+        as_halves, *as_more = np.median(measured, axis=0)
+        if max(as_more) > max(LEAST_LIKENESS, 0.75 * as_halves):
+            return 3 + int(np.argmax(as_more))
+    return 2
+
+
 def _photo_is_first(colours: list[tuple[float, float]], home: Path, sides: tuple[str, str], listing: Listing) -> bool:
     answers = f"`photo sketch` if {sides[0]} is the photo, or `sketch photo` if {sides[1]} is"
     if path := order_file(home):
-        words = read_text(path).casefold().replace(",", " ").split()
+        words = _order_in(path)
         if sorted(words) != ["photo", "sketch"]:
             listing.problems.append(f"{path} must read {answers}.")
         return words[:1] == ["photo"]
@@ -84,7 +117,7 @@ def _photo_is_first(colours: list[tuple[float, float]], home: Path, sides: tuple
 
 def _sampled(paths: Sequence[Path], measure: Callable[[Path], T]) -> list[T]:
     measured = []
-    for index in lottery.draw([folded_stem(path) for path in paths], SAMPLES, seed="sides"):
+    for index in lottery.ranking([folded_stem(path) for path in paths], seed="sides")[:SAMPLES]:
         with suppress(UserError):  # decoding names the damaged files later
             measured.append(measure(paths[index]))
     return measured

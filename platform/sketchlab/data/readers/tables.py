@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pyarrow as pa
 
+from sketchlab.data.readers.names import SPLIT_WORDS
 from sketchlab.errors import UserError
 
 Row = tuple[str, dict[str, str]]  # where it stands, and its cells by column
@@ -60,16 +61,27 @@ def table_rows(path: Path) -> Iterator[Row]:
             "Start it with the line photo,sketch and, if you have them, mask, split and set."
         )
     columns = _columns(header)
-    for column, places in columns.items():
-        if len(places) > 1:
-            twins = " and ".join(header[place] for place in places)
-            raise UserError(f"In {path}, {twins} could each be the {column} column. Rename one.")
+    body = []
     for place, cells in rows:
         filled = [cell for cell in cells if cell.strip()]
         is_comment = len(filled) == 1 and filled[0].startswith("#")
         if filled and cells != header and not is_comment:
-            named = {column: cells[index].strip() for column, [index] in columns.items() if index < len(cells)}
-            yield place, named
+            body.append((place, [cell.strip() for cell in cells]))
+    if "split" not in columns and (places := _split_columns([cells for _, cells in body], columns)):
+        columns["split"] = places
+    for column, places in columns.items():
+        if len(places) > 1:
+            twins = " and ".join(header[place] for place in places if place < len(header))
+            raise UserError(f"In {path}, {twins} could each be the {column} column. Rename one.")
+    for place, cells in body:
+        yield place, {column: cells[index] for column, [index] in columns.items() if index < len(cells)}
+
+
+def _split_columns(rows: Sequence[list[str]], known: dict[str, list[int]]) -> list[int]:
+    """The columns that hold only splits, training and test among them. None, if a known column is such a one."""
+    said = [{SPLIT_WORDS.get(cell.casefold()) for cell in column} for column in zip(*rows, strict=False)]
+    places = [place for place, splits in enumerate(said) if {"train", "test"} <= splits and None not in splits]
+    return [] if any(place in own for own in known.values() for place in places) else places
 
 
 def _cells(path: Path) -> Iterator[tuple[str, list[str]]]:

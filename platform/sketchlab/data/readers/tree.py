@@ -6,17 +6,19 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from sketchlab.data.components import MASK_SUFFIXES
-from sketchlab.data.listing import SPLITS, Listing, Pair, Sets, Split, masks_of
-from sketchlab.data.pairing import match
+from sketchlab.data.listing import SPLITS, Listing, Pair, Sets, Split, masks_of, paired
 from sketchlab.data.readers.fs2k import annotations_in, read_fs2k
 from sketchlab.data.readers.lists import lists_in, read_lists
 from sketchlab.data.readers.name_lists import split_by_name_lists
 from sketchlab.data.readers.names import Meaning, Role, joined, meaning, subfolders
 from sketchlab.data.readers.pix2pix import a_is_the_photo, holds_joined_pictures, order_file, read_joined
+from sketchlab.data.readers.unread_splits import refuse_unread_splits
 from sketchlab.errors import some
 from sketchlab.images import list_files
 
 DEEPEST = 4  # an archive's own folder, a set, a split and a role
+
+_TEST = Meaning(split="test")
 
 
 @dataclass
@@ -30,15 +32,22 @@ class _Found:
     def roles(self) -> set[Role | None]:
         return {role for _, role in self.folders}
 
+    @property
+    def paths(self) -> list[Path]:
+        return [folder for folders in self.folders.values() for folder in folders]
+
 
 def read_tree(root: Path, masks: bool) -> Sets:
     if listed := _read_listed(root, masks):
+        refuse_unread_splits(root, listed, dict.fromkeys(listed, root))
         return listed
     found: dict[str, _Found] = {}
     sets: Sets = {}
+    homes = {"": root}
     for folder, said, home in _walk(root, Meaning(), root, 0):
         if folder != root and not said.split and (listed := _read_listed(folder, masks)):
             sets |= {joined(said.set, name): listing for name, listing in listed.items()}
+            homes |= {joined(said.set, name): folder for name in listed}
         elif (said.role or said.split or order_file(folder)) and list_files(folder, MASK_SUFFIXES):
             found.setdefault(said.set, _Found(home)).folders[said.split, said.role].append(folder)
 
@@ -46,14 +55,23 @@ def read_tree(root: Path, masks: bool) -> Sets:
     for name, one in found.items():
         listing = _read_set(one, masks, root)
         if listing is None:
-            unused += _relative([folder for folders in one.folders.values() for folder in folders], root)
+            unused += _relative(one.paths, root)
         else:
-            sets[name] = listing
+            sets[name], homes[name] = listing, one.home
     if not sets and holds_joined_pictures(root):
-        return {"": split_by_name_lists(read_joined({"train": root}, {}, root), root)}
+        sets, unused = {"": split_by_name_lists(read_joined({"train": root}, {}, root), root)}, []
+    left_out = []
     if "" in sets:  # beside a set of the folder's own, others are more likely old or aligned copies
         unused += [name for name in sets if name]
         sets = {"": sets[""]}
+        # Both roles, or a place in test/, since a folder such as test_results/ holds drawings alone.
+        left_out = [
+            path
+            for name, one in found.items()
+            for path in one.paths
+            if (name and len(one.roles) > 1) or meaning(path.relative_to(root).as_posix().split("/")[0]) == _TEST
+        ]
+    refuse_unread_splits(root, sets, homes, left_out)
     if sets and unused:
         sets.setdefault("", Listing()).notes.append(f"In {root}, left out {some(unused)}.")
     return sets
@@ -114,9 +132,8 @@ def _add_pairs(
     matched = {}
     for split in SPLITS:
         if split in firsts and split in seconds:
-            matching = match(list_files(firsts[split]), list_files(seconds[split]), lettered=lettered_home is not None)
-            listing.problems.extend(matching.problems)
-            matched[split] = matching.pairs
+            files = list_files(firsts[split]), list_files(seconds[split])
+            matched[split] = paired(*files, listing, lettered=lettered_home is not None)
         elif lonely := firsts.get(split) or seconds.get(split):
             listing.problems.append(f"There are no images in a folder that goes with {lonely}. Add that folder.")
     everyone = {first: second for pairs in matched.values() for first, second in pairs}
