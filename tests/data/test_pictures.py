@@ -48,7 +48,7 @@ def test_one_blank_picture_is_refused(tmp_path, add_cartoons, refused, split, ro
 
 
 @pytest.mark.parametrize(
-    ("folder", "numbers"), [("train", range(8)), ("test", range(8, 11)), ("train", [2]), ("other_test", [12])]
+    ("folder", "numbers"), [("train", range(8)), ("test", range(8, 11)), ("train", [2]), ("other_test", (12, 13))]
 )
 def test_inverted_sketches_among_others_are_refused(tmp_path, add_cartoons, refused, folder, numbers):
     add_cartoons(tmp_path / "own_train", range(8))

@@ -1,12 +1,28 @@
 import csv
+import hashlib
 import json
 from collections import Counter
 
 import pytest
+from PIL import Image, ImageOps
 
+from sketchlab.data import splits as splitting
 from sketchlab.data.dataset import prepare
 from sketchlab.data.folders import discover
 from sketchlab.errors import UserError
+
+# All that could be read before the checks on pixels. For training, validation and test: hashes of names and pixels.
+RECORDED = {
+    "cufs": "2ef0be43-3a77278f 6ddb08be-16d082ee 3f5b6c8c-8e8fa7c2",
+    "cufs/AR": "58e4d84c-c93afc31 688c560c-a680454a d0c26d07-4fb92bcb",
+    "cufs/CUHK_student_test": "00933b48-a4cbe00e c5a83499-87f488ec d01fe002-80a71900",
+    "cufs/CUHK_student_train": "c195c54e-a09272d4 f62860d9-19119d48 c70aa524-6d99b653",
+    "cuhk": "ce3ef91b-f011f6f5 2cede857-2a6a7538 62b4fa52-00522a0d",
+    "cuhk/test": "51d56b92-725e54cf 2a72cde6-1fc99634 668a5e60-aa265277",
+    "cuhk/train": "90fd5465-4956f05b 13056e80-c86748e4 e73b0bdb-32682937",
+    "cuhk-png.csv": "6ad931dc-fa9f46de 5d0e55a6-eeed3eae 7a8cc9ae-152aaa44",
+    "fs2k-sample": "30e2fcd7-cf4f0283 d6ec0469-4829ad26 0c0dbcc5-6c8ec38a",
+}
 
 
 @pytest.mark.parametrize(("folder", "splits"), [("cuhk", ("train", "test")), ("cuhk/train", ("train",))])
@@ -68,3 +84,47 @@ def test_fs2k_follows_its_annotations(shared):
 def test_every_file_decodes_and_no_two_people_are_taken_for_one(shared, cli, folder):
     result = json.loads(cli("data", shared / "data" / folder, "--json").out)
     assert (result["problems"], result["overlap"]) == ([], {"photos": [], "sketches": []})
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("source", RECORDED)
+def test_real_sets_keep_their_pairs_splits_and_pixels(shared, source):
+    dataset = prepare(shared / "data" / source)
+
+    def hashes(rows):
+        names = repr([(dataset.sets[row], dataset.names[row]) for row in rows])
+        return f"{hashlib.sha256(names.encode()).hexdigest()[:8]}-{dataset.digest(rows, masks=True)[:8]}"
+
+    assert " ".join(map(hashes, vars(splitting.split(dataset, 0.15)).values())) == RECORDED[source]
+
+
+@pytest.mark.slow
+def test_the_two_copies_of_cuhk_are_kept_together_despite_their_borders(shared):
+    dataset = prepare(shared / "data", masks=False)
+    validated = Counter(dataset.sets[row] for row in splitting.split(dataset, 0.15).val)
+    assert validated["cuhk"] == validated["cufs/CUHK_student"] > 0
+    assert splitting.seen_in_training(dataset) == []
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("source", ["cufs/AR", "fs2k-sample"])
+def test_real_sketches_on_black_with_grey_photos_are_accepted_unless_swapped_or_mixed(shared, tmp_path, source):
+    pairs = discover(shared / "data" / source).pairs[-40:]
+
+    def written(name, roles, inverted):
+        for number, pair in enumerate(pairs):
+            part = "train" if number % 2 else "test"
+            photo, sketch = (Image.open(path).convert("L") for path in (pair.photo, pair.sketch))
+            for role, image in zip(
+                roles, (photo, ImageOps.invert(sketch) if part in inverted else sketch), strict=True
+            ):
+                (tmp_path / name / part / role).mkdir(parents=True, exist_ok=True)
+                image.save(tmp_path / name / part / role / f"{number}.bmp")
+        return tmp_path / name
+
+    for inverted in ((), ("train", "test")):
+        assert len(prepare(written("sound", ("photos", "sketches"), inverted))) == 40
+    with pytest.raises(UserError, match="test sketches are inverted"):
+        prepare(written("mixed", ("photos", "sketches"), ["test"]))
+    with pytest.raises(UserError, match="look swapped"):
+        prepare(written("swapped", ("sketches", "photos"), ()))

@@ -15,7 +15,7 @@ THUMBNAIL_SIDE = 16
 BLANK_LEVELS = 2  # what a scanner's noise or a speck leaves in a thumbnail
 PAPER_TONE = 0.7
 MOST_PANELS = 8
-LEAST_LIKENESS = 0.15  # medians in CUFS and FS2K: at most 0.03 for a wrong number of panels, from 0.21 for the right
+LEAST_LIKENESS = 0.15  # medians in CUFS and FS2K: at most 0.06 for a wrong number of panels, from 0.21 for the right
 
 _SAMPLED_SIDE = 32
 _NARROWEST_PANEL = 16

@@ -9,7 +9,6 @@ from sketchlab.data.listing import Pair
 from sketchlab.data.readers.pix2pix import LEAST_COLOUR, ORDER_FILE, order_is_stated
 from sketchlab.errors import some
 
-MOST = 0.7  # of a split's pairs
 FEWEST_GREY_PAIRS = 5  # without colour, one pair says little
 
 _DRAWN: dict[Paper, str] = {"light": "dark on light", "dark": "light on dark"}
@@ -45,7 +44,7 @@ def mixups(seen: Seen) -> Iterator[str]:
 
 def _repeated(members: Seen) -> str | None:
     same = [pair for pair, looks in members if looks.are_same]
-    if len(same) <= MOST * len(members):
+    if len(same) <= len(members) / 2:
         return None
     return (
         f"In {len(same)} of {_described(members)}, the sketch is the photo again, as {same[0].sketch} is. "
@@ -55,7 +54,7 @@ def _repeated(members: Seen) -> str | None:
 
 def _swapped(members: Seen) -> str | None:
     swapped = [pair for pair, looks in members if _look_swapped(looks, len(members) >= FEWEST_GREY_PAIRS)]
-    if len(swapped) <= MOST * len(members) or order_is_stated(swapped[0]):
+    if len(swapped) <= len(members) / 2 or order_is_stated(swapped[0]):
         return None
     return (
         f"Photos and sketches look swapped in {len(swapped)} of {_described(members)}: the photo {swapped[0].photo} "
