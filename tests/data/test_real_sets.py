@@ -2,6 +2,7 @@ import csv
 import hashlib
 import json
 from collections import Counter
+from pathlib import Path
 
 import pytest
 from PIL import Image, ImageOps
@@ -101,8 +102,15 @@ def test_real_sets_keep_their_pairs_splits_and_pixels(shared, source):
 @pytest.mark.slow
 def test_the_two_copies_of_cuhk_are_kept_together_despite_their_borders(shared):
     dataset = prepare(shared / "data", masks=False)
-    validated = Counter(dataset.sets[row] for row in splitting.split(dataset, 0.15).val)
-    assert validated["cuhk"] == validated["cufs/CUHK_student"] > 0
+    validated = {dataset.names[row] for row in splitting.split(dataset, 0.15).val}
+    with (shared / "data/cuhk-png.csv").open() as file:
+        # Two pairs are cropped differently in the two copies, and so have masks of their own.
+        rows = [row for row in csv.DictReader(file) if row["split"] == "train" and row["mask"].startswith("cuhk/")]
+    sides = Counter(
+        (f"cuhk/{Path(row['mask']).stem}" in validated, f"cufs/CUHK_student/{Path(row['photo']).stem}" in validated)
+        for row in rows
+    )
+    assert sides == {(True, True): 17, (False, False): 69}
     assert splitting.seen_in_training(dataset) == []
 
 
