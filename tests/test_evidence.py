@@ -34,7 +34,8 @@ class Page(nn.Conv2d):
         drawing = image.mean(1, keepdim=True) + 0.01 * super().forward(image)
         if self.ink != "face" and not self.training:
             drawing = torch.full_like(drawing, -1)
-            drawing[..., 5, 5] = 1 if self.ink == "speck" else -1
+            side = {"none": 0, "speck": 1, "blot": 9}[self.ink]
+            drawing[..., :side, :side] = 1
         return drawing * (1 if self.ink == "face" else 0.999)
 
 def darkness(reference, candidate):
@@ -105,7 +106,7 @@ def test_a_failed_confirmation_does_not_choose_the_winner(tmp_path):
 
 
 @pytest.mark.parametrize("val", [0.15, 0])
-@pytest.mark.parametrize("ink", ["none", "speck"])
+@pytest.mark.parametrize("ink", ["none", "speck", "blot"])
 def test_blank_pages_diverge_under_an_objective_that_likes_them(pages, ink, val):
     study = {"name": "s", "objective": "darkness", "base": DARK | {"data.val": val}}
     study["ablation"] = {"seeds": 1, "variants": {"black": {"model.ink": ink}}}
@@ -147,6 +148,13 @@ def test_an_objective_that_cannot_be_scored_is_refused_before_training(tmp_path,
     faces = write_pairs(tmp_path / "faces", test=test)
     with pytest.raises(UserError, match=said):
         run_without_ray({"name": "s", "objective": objective, "base": base}, tmp_path / "out", data=faces)
+    assert not (tmp_path / "out").exists()
+
+
+def test_so_are_pairs_too_small_to_score(tmp_path):
+    faces = write_pairs(tmp_path / "faces", size=(12, 15))
+    with pytest.raises(UserError, match=r"The validation pair face\d is 15x12"):
+        run_without_ray({"name": "s", "base": QUICK | {"eval.size": None}}, tmp_path / "out", data=faces)
     assert not (tmp_path / "out").exists()
 
 

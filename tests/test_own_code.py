@@ -10,6 +10,7 @@ import pytest
 import torch
 from PIL import Image
 
+import sketchlab
 from own_code import FILES, OWN, forget_modules, working_in
 from sketchlab.config.resolve import resolve
 from sketchlab.data.dataset import prepare
@@ -226,3 +227,13 @@ def test_pythons_and_numpys_random_numbers_follow_the_seed(folder):
     (folder / "my_nets.py").write_text(f"import random\nimport numpy as np\n{text}")
     first, second = (run_without_ray({"name": "study", "base": OWN}, out).state.active()[0] for out in "ab")
     assert first.losses == second.losses
+
+
+def test_weights_are_not_drawn_with_code_that_now_does_something_else(folder):
+    record = run_without_ray({"name": "study", "base": OWN}, "out")
+    model, nets = record.run_folder(record.state.active()[0].id).local, folder / "my_nets.py"
+    nets.write_text(FILES["my_nets.py"] + "\nclass Unused: ...\n")
+    assert sketchlab.load(model).epoch == 1
+    nets.write_text(FILES["my_nets.py"].replace("self.slope * ", "-self.slope * "))
+    with pytest.raises(UserError, match="my_nets:Net draws differently now"):
+        sketchlab.load(model)

@@ -13,6 +13,7 @@ from PIL import Image
 from PIL.PngImagePlugin import PngInfo
 
 from sketchlab.analysis.search import best_run
+from sketchlab.config.imports import look_again
 from sketchlab.data.arrow import pixel_digest
 from sketchlab.data.candidates import INPUT_MARK, MODEL_MARK
 from sketchlab.data.components import LAYOUTS, MASK_SUFFIXES, read_masks
@@ -100,6 +101,7 @@ def draw(
 
 def load_model(model: str | Path, store: str | Path = DEFAULT_OUT, device: str | None = None) -> Artist:
     """From a generator's folder or file, a study with one base, or an MLflow run whose store is in `store`."""
+    look_again()
     name, device = str(model), str(choose_device(device))
     if re.fullmatch(r"(runs|models):/.*|[0-9a-f]{32}", name) and not Path(name).exists():
         from sketchlab.tracking.models import model_folder  # only now: MLflow is slow to import

@@ -8,12 +8,15 @@ from sketchlab.config.terms import build_own_metrics
 from sketchlab.data.dataset import Dataset
 from sketchlab.errors import UserError, counted, some
 from sketchlab.images import Pixels, grey, resize, rgb, size_of
+from sketchlab.metrics.planes import require_min_side
 
 FEWEST_PAIRS = {"fid": 2, "nlda": 4}  # a covariance needs two; NLDA trains on two people and tests on two others
 
 
 def check_scorable(objective: str, settings: Settings, dataset: Dataset, splits: Mapping[str, Sequence[int]]) -> None:
     for split, rows in splits.items():
+        for row in rows if settings.eval.size is None else ():
+            require_min_side(dataset.photo(row), f"The {split} pair {dataset.names[row]}")
         if 0 < len(rows) < FEWEST_PAIRS.get(objective, 0):
             raise UserError(
                 f"The objective is {objective}, which needs {FEWEST_PAIRS[objective]} pairs, and the {split} split "

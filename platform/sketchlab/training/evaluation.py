@@ -10,6 +10,7 @@ import numpy as np
 from sketchlab.config.generators import outline
 from sketchlab.config.settings import Settings
 from sketchlab.config.terms import build_own_metrics
+from sketchlab.data.canvas import restore
 from sketchlab.data.dataset import Dataset
 from sketchlab.images import Pixels, encode_png, grey, resize, rgb, size_of
 from sketchlab.metrics.gain import gain
@@ -21,7 +22,7 @@ from sketchlab.training.team import Team
 
 FIRST_SHOWN, WORST_SHOWN = 3, 2
 DRAWINGS_KEPT = 64  # for the strip; others are drawn again
-BLANK_SHARE = 0.995  # a drawing is blank if so many of its pixels have one grey level
+BLANK_SHARE = 0.995  # of a drawing's pixels; a few stray ones do not make a blank page a drawing
 TALLEST_SAMPLE = {"val": 128, "test": 256}  # a run has many validations and one test
 
 # The same for every run of a study, so a reused worker finds them once.
@@ -52,18 +53,25 @@ class Evaluator:
         pair = dataset.photo, dataset.sketch
         self._source, self._target = pair if settings.data.direction == "photo-to-sketch" else pair[::-1]
 
-    def draw(self, artist: Artist, row: int) -> Pixels:
-        masks = self._dataset.masks(row) if artist.generator.reads_masks else None
-        return artist.as_in_training().draw(self._source(row), masks, self._settings.eval.size)
+    def draw(self, artist: Artist, row: int) -> tuple[Pixels, bool]:
+        """The drawing, and whether it is blank."""
+        artist, source, data = artist.as_in_training(), self._source(row), self._settings.data
+        output = artist.output(source, self._dataset.masks(row) if artist.generator.reads_masks else None)
+        drawing = restore(output, size_of(source), data.fit, self._settings.eval.size)
+        return drawing, _is_blank(output[artist.window(source)], self._target(row))
 
     def evaluate(self, artist: Artist) -> tuple[Evaluation, bytes]:
         """The scores, and a PNG of some drawings between their inputs and references."""
 
         @lru_cache(DRAWINGS_KEPT)
-        def draw(row: int) -> Pixels:
+        def draw(row: int) -> tuple[Pixels, bool]:
             return self.draw(artist, row)
 
-        ours, untouched = self._score(lambda row: _flattened_if_blank(draw(row))), self._untouched()
+        def to_score(row: int) -> Pixels:
+            drawing, is_blank = draw(row)
+            return np.zeros_like(drawing) if is_blank else drawing  # a flat image has no Scoot, and so no gain
+
+        ours, untouched = self._score(to_score), self._untouched()
         gains = [gain(*both) for both in zip(ours.by_pair, untouched.by_pair, strict=True)]
         worst = sorted(range(FIRST_SHOWN, len(gains)), key=lambda index: merit(gains[index], "gain"))[:WORST_SHOWN]
         shown = [*self._rows[:FIRST_SHOWN], *(self._rows[index] for index in worst)]
@@ -79,7 +87,7 @@ class Evaluator:
             fid_network=self._scorer.network_name,
             references=self._digest,
         )
-        return evaluation, self._strip(shown, draw) if self._team.leads else b""
+        return evaluation, self._strip(shown, lambda row: draw(row)[0]) if self._team.leads else b""
 
     def _untouched(self) -> Sheet:
         sets = tuple(self._dataset.sets[row] for row in self._rows)
@@ -119,14 +127,12 @@ class Evaluator:
         return encode_png(np.vstack(lines))
 
 
-def is_blank(drawing: Pixels) -> bool:
-    levels = grey(drawing).ravel()
-    return bool(np.bincount(levels).max() >= BLANK_SHARE * levels.size)
-
-
-def _flattened_if_blank(drawing: Pixels) -> Pixels:
-    """A flat image has no Scoot or FSIM, and a few stray pixels must not give a blank page a score."""
-    return np.zeros_like(drawing) if is_blank(drawing) else drawing
+def _is_blank(drawing: Pixels, reference: Pixels) -> bool:
+    """One grey level, or only pure black and white where the artist used greys: its last layer is saturated."""
+    counts, artists = (
+        np.bincount(grey(image).ravel(), minlength=256) / grey(image).size for image in (drawing, reference)
+    )
+    return bool(counts.max() >= BLANK_SHARE or counts[[0, 255]].sum() >= BLANK_SHARE > artists[[0, 255]].sum())
 
 
 def _with_gain(scores: Scores, untouched: Scores) -> Scores:

@@ -1,7 +1,6 @@
 """A generator, its discriminator, and one step of their game."""
 
 import copy
-import random
 
 import numpy as np
 import torch
@@ -17,6 +16,7 @@ from sketchlab.training.first_weights import built_as_its_parent
 from sketchlab.training.hardware import keep_freed_memory, place
 from sketchlab.training.perceptual import perceptual_loss
 from sketchlab.training.replay import Replay
+from sketchlab.training.seeds import seed_everything
 from sketchlab.training.team import Team
 from sketchnets import augment, losses
 from sketchnets.cagan import COMPONENTS
@@ -30,13 +30,6 @@ def learning_rates(train: TrainSettings, epoch: int) -> tuple[float, float]:
     """The generator's and the discriminator's, in an epoch counted from 1."""
     factor = train.decay if epoch > round(train.epochs * train.decay_after) else 1
     return train.lr * factor, (train.lr_d or train.lr) * factor
-
-
-def seed_everything(seed: int) -> None:
-    """The user's code may draw from Python's and NumPy's generators too."""
-    random.seed(seed)
-    np.random.seed(seed)
-    torch.manual_seed(seed)
 
 
 class Gan:

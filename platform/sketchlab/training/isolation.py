@@ -22,8 +22,8 @@ import torch.distributed as dist
 from sketchlab.config.imports import import_only_from
 from sketchlab.errors import UserError
 from sketchlab.record.events import Ended
-from sketchlab.training.gan import seed_everything
 from sketchlab.training.loop import execute
+from sketchlab.training.seeds import seed_everything
 from sketchlab.training.task import Message, Task
 from sketchlab.training.team import Team
 

@@ -17,7 +17,7 @@ from sketchlab.record.state import merit
 from sketchlab.training.artist import Artist, save_generator
 from sketchlab.training.batches import Batches
 from sketchlab.training.checkpoint import restore_checkpoint, save_checkpoint
-from sketchlab.training.evaluation import Evaluator, is_blank
+from sketchlab.training.evaluation import Evaluator
 from sketchlab.training.gan import Gan
 from sketchlab.training.hardware import device_name
 from sketchlab.training.task import Message, Task, Tick
@@ -116,8 +116,8 @@ class Loop:
     def _draws_blank(self, artist: Artist) -> bool:
         """For a run without validation, judged on one training pair."""
         row = self.splits.train[0]
-        drawing = Evaluator(self.dataset, "val", [row], self.settings, self.team).draw(artist, row)
-        return self.team.gather(is_blank(drawing))[0]
+        _, is_blank = Evaluator(self.dataset, "val", [row], self.settings, self.team).draw(artist, row)
+        return self.team.gather(is_blank)[0]
 
     def _train_epoch(self, gan: Gan, batches: Batches, epoch: int) -> Scores:
         """The mean of each loss over all workers' pairs."""
