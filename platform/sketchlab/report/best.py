@@ -15,16 +15,16 @@ def write_best(record: Record) -> None:
         if wanted.get(base) != origin and origin in record.state.runs:
             record.restore_generator(origin)
             _clear(root / base)
-    for base, run in wanted.items():
-        target, source = root / base, record.run_folder(run)
-        if origins.get(base) == run or not source.has(GENERATOR):
+    for base, origin in wanted.items():
+        target, source = root / base, record.run_folder(origin)
+        if origins.get(base) == origin or not source.has(GENERATOR):
             continue
         if target.has(GENERATOR) and (unknown := target.read(GENERATOR)) != source.read(GENERATOR):
             record.run_folder(f"unknown-{hashlib.sha256(unknown).hexdigest()[:12]}").write(GENERATOR, unknown)
         target.remove(ORIGIN)
         for name in filter(source.has, MODEL_FILES):
             source.copy(name, target)
-        target.write(ORIGIN, f"{run}\n".encode())
+        target.write(ORIGIN, f"{origin}\n".encode())
     root.remove_if_empty()
 
 

@@ -87,7 +87,7 @@ class Artist:
         with exact_inference(self.device):
             drawing = self.generator.eval()(*self.inputs(image, masks))[-1][0]
             pixels = ((drawing.nan_to_num() + 1) * 127.5).round().clamp(0, 255).byte().permute(1, 2, 0)
-        return pixels.cpu().numpy()
+        return np.asarray(pixels.cpu())
 
     def inputs(self, image: Pixels, masks: Pixels | None) -> tuple[Tensor, Tensor | None]:
         """What the generator is given for this image."""

@@ -18,6 +18,7 @@ from multiprocessing.connection import Connection
 
 import torch
 import torch.distributed as dist
+from torch.distributed import PrefixStore, TCPStore  # type: ignore[attr-defined]
 
 from sketchlab.config.imports import import_only_from
 from sketchlab.errors import UserError
@@ -51,10 +52,10 @@ class _ProcessGroup:
 
     def join(self, team: Team) -> None:
         timeout = timedelta(seconds=self.timeout)
-        store = dist.TCPStore(os.environ["MASTER_ADDR"], int(os.environ["MASTER_PORT"]), timeout=timeout)
+        store = TCPStore(os.environ["MASTER_ADDR"], int(os.environ["MASTER_PORT"]), timeout=timeout)
         dist.init_process_group(
             self.backend,
-            store=dist.PrefixStore(self.prefix, store),
+            store=PrefixStore(self.prefix, store),
             rank=team.rank,
             world_size=team.size,
             timeout=timeout,
