@@ -9,7 +9,7 @@ from pathlib import Path
 import torch
 
 from measure import HEADER
-from sketchlab.training.hardware import device_name
+from sketchlab.hardware import device_name
 
 # Each is a function of the baseline's path and an empty folder, in the module named here.
 PARTS = {

@@ -26,7 +26,7 @@ def full_run(_baseline, folder):
 
 def timed_command():
     from sketchlab.cli.app import main
-    from sketchlab.planning import solo
+    from sketchlab.engine import single_run
     from sketchlab.record.journal import Record
     from sketchlab.training import batches, loop
 
@@ -44,7 +44,7 @@ def timed_command():
 
         setattr(owner, name, timed)
 
-    time_calls(solo, "_follow", "run")
+    time_calls(single_run, "_follow", "run")
     time_calls(batches.Batches, "_load", "loading")
     time_calls(loop, "fitted", "loading")
     time_calls(Record, "append", "logging")

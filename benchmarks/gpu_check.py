@@ -27,18 +27,17 @@ from sketchlab.config.resolve import resolve
 from sketchlab.data.dataset import prepare
 from sketchlab.data.fitted import fitted
 from sketchlab.errors import UserError
+from sketchlab.hardware import choose_device, device_name, fastest_precision
+from sketchlab.inference.predictor import Predictor
 from sketchlab.metrics.networks import Network
 from sketchlab.storage import Folder
-from sketchlab.training.artist import Artist
+from sketchlab.training.assets import Assets
 from sketchlab.training.batches import Batches
-from sketchlab.training.checkpoint import Standing, restore_checkpoint, save_checkpoint
+from sketchlab.training.checkpoint import TrainState, restore_checkpoint, save_checkpoint
+from sketchlab.training.distributed import ProcessGroup
 from sketchlab.training.gan import Gan
-from sketchlab.training.hardware import choose_device, device_name, fastest_precision
-from sketchlab.training.loop import execute
+from sketchlab.training.loop import Task, execute
 from sketchlab.training.perceptual import perceptual_on
-from sketchlab.training.supplies import Supplies
-from sketchlab.training.task import Task
-from sketchlab.training.team import Team
 from sketchnets.deformable import deformable_conv
 
 CPU = torch.device("cpu")
@@ -51,16 +50,16 @@ SCAGAN = SMALL | {"model.name": "scagan", "train.diffaugment": True, "data.shift
 STILL = {"model.dropout": 0}  # devices and workers draw different random numbers
 
 
-def batches(settings, team, dtype=torch.float64):
+def batches(settings, group, dtype=torch.float64):
     images = fitted(prepare(None), settings.data.size, settings.data.fit)
-    return Batches(images, range(PAIRS), settings, team, with_masks=True, dtype=dtype)
+    return Batches(images, range(PAIRS), settings, group, with_masks=True, dtype=dtype)
 
 
-def trained(keys, team, epochs=(1, 2), gan=None, dtype=torch.float64):
-    gan = gan or Gan(resolve(keys), team, dtype)
+def trained(keys, group, epochs=(1, 2), gan=None, dtype=torch.float64):
+    gan = gan or Gan(resolve(keys), group, dtype)
     for epoch in epochs:
         gan.begin_epoch(epoch)
-        for batch in batches(gan.settings, team, dtype).of_epoch(epoch):
+        for batch in batches(gan.settings, group, dtype).of_epoch(epoch):
             gan.step(batch)
     return gan
 
@@ -81,16 +80,16 @@ def deformable_convolution_equals_torchvisions(device, _folder):
 
 def training_equals_the_cpus(device, _folder):
     for keys in (PANET | STILL, PANET | {"model.preset": "paper"}, SCAGAN):
-        assert_same_weights(trained(keys, Team(device)), trained(keys, Team(CPU)))
+        assert_same_weights(trained(keys, ProcessGroup(device)), trained(keys, ProcessGroup(CPU)))
 
 
 def mixed_precision_follows_float32(device, _folder):
     for keys in (PANET | STILL, SCAGAN):
         gradients = []
         for precision in ("float32", "bfloat16"):
-            gan = Gan(resolve(keys | {"model.width": 8, "train.precision": precision}), Team(device))
+            gan = Gan(resolve(keys | {"model.width": 8, "train.precision": precision}), ProcessGroup(device))
             gan.begin_epoch(1)
-            gan.step(next(batches(gan.settings, gan.team, torch.float32).of_epoch(1)))
+            gan.step(next(batches(gan.settings, gan.group, torch.float32).of_epoch(1)))
             gradients.append(torch.cat([w.grad.flatten() for w in gan.generator.parameters() if w.requires_grad]))
         assert not torch.equal(*gradients)
         assert F.cosine_similarity(*gradients, dim=0) > 0.95
@@ -98,17 +97,17 @@ def mixed_precision_follows_float32(device, _folder):
 
 def a_checkpoint_resumes_exactly(device, folder):
     for keys in (PANET, PANET | {"train.cuda_graph": True}):
-        save_checkpoint(Folder.at(folder), trained(keys, Team(device), [1]), Standing(epoch=1))
-        restore_checkpoint(Folder.at(folder), resumed := Gan(resolve(keys), Team(device), torch.float64))
-        assert_same_weights(trained(keys, Team(device), [2], resumed), trained(PANET, Team(device)))
+        save_checkpoint(Folder.at(folder), trained(keys, ProcessGroup(device), [1]), TrainState(epoch=1))
+        restore_checkpoint(Folder.at(folder), resumed := Gan(resolve(keys), ProcessGroup(device), torch.float64))
+        assert_same_weights(trained(keys, ProcessGroup(device), [2], resumed), trained(PANET, ProcessGroup(device)))
 
 
 def a_whole_run_draws_as_on_the_cpu(device, folder):
     settings = resolve(PANET | {"train.precision": fastest_precision(device), "train.batch": 16, "eval.size": 32})
     dataset = prepare(None)
-    *_, ended = execute(Task("run", settings, Supplies.of(dataset), Folder.at(folder), test=True), Team(device))
+    *_, ended = execute(Task("run", settings, Assets.of(dataset), Folder.at(folder), test=True), ProcessGroup(device))
     assert ended.status == "finished", ended
-    here, there = (Artist.load(folder, str(place)).draw(dataset.photo(0)).astype(int) for place in (device, CPU))
+    here, there = (Predictor.load(folder, str(place)).draw(dataset.photo(0)).astype(int) for place in (device, CPU))
     assert np.abs(here - there).max() <= 1
 
 
@@ -121,7 +120,7 @@ def pretrained_kinds_of_network_equal_the_cpus(device, folder):
     images, loss = torch.rand(2, 1, 1, 32, 32, dtype=torch.float64), perceptual_on_a_resnet()
     assert_close(*(loss.to(place, torch.float64)(*images.to(place)).cpu() for place in (device, CPU)))
 
-    from sketchlab.faces.parser import FaceParser
+    from sketchlab.data.faces.parser import FaceParser
 
     write_parser(folder)
     here = FaceParser(str(folder))(photos)
@@ -146,24 +145,24 @@ def _worker(rank, device, folder):
         torch.cuda.set_device(device := torch.device("cuda", rank))
     torch.set_num_threads(1)
     dist.init_process_group("nccl" if apart else "gloo", f"file://{folder}/meeting", rank=rank, world_size=2)
-    together = trained(SCAGAN | {"train.batch": 1}, Team(device, rank, 2))
+    together = trained(SCAGAN | {"train.batch": 1}, ProcessGroup(device, rank, 2))
     dist.destroy_process_group()
-    assert_same_weights(together, trained(SCAGAN, Team(device)))
+    assert_same_weights(together, trained(SCAGAN, ProcessGroup(device)))
 
 
 def a_cuda_graph_equals_eager_steps(device, _folder):
     for keys in (PANET, SCAGAN):
         with mock.patch.object(torch.cuda, "graph", wraps=torch.cuda.graph) as recorder:
-            replayed = trained(keys | {"train.cuda_graph": True}, Team(device))
+            replayed = trained(keys | {"train.cuda_graph": True}, ProcessGroup(device))
         assert recorder.call_count == 2  # once for each learning rate
-        assert_same_weights(replayed, trained(keys, Team(device)))
+        assert_same_weights(replayed, trained(keys, ProcessGroup(device)))
 
         # Mixed precision is not deterministic, so there the way that the weights moved is compared.
         mixed, moves = keys | {"train.precision": fastest_precision(device)}, []
         for graph in (False, True):
-            gan = Gan(resolve(mixed | {"train.cuda_graph": graph}), Team(device))
+            gan = Gan(resolve(mixed | {"train.cuda_graph": graph}), ProcessGroup(device))
             start = _weights(gan)
-            moves.append(_weights(trained(mixed, gan.team, gan=gan, dtype=torch.float32)) - start)
+            moves.append(_weights(trained(mixed, gan.group, gan=gan, dtype=torch.float32)) - start)
         assert F.cosine_similarity(*moves, dim=0) > 0.8
 
 
@@ -173,9 +172,11 @@ def _weights(gan):
 
 def an_epoch_never_waits_for_the_gpu(device, _folder):
     for keys in (PANET, SCAGAN):
-        gan = trained(keys | {"train.precision": fastest_precision(device)}, Team(device), [1], dtype=torch.float32)
+        gan = trained(
+            keys | {"train.precision": fastest_precision(device)}, ProcessGroup(device), [1], dtype=torch.float32
+        )
         with _waiting_forbidden():
-            trained(keys, Team(device), [2], gan, torch.float32)
+            trained(keys, ProcessGroup(device), [2], gan, torch.float32)
 
 
 @contextmanager

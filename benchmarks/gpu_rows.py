@@ -12,18 +12,17 @@ import psutil
 import torch
 
 from measure import HEADER, import_baseline, row
-from sketchlab.cluster.capacity import MOST_AT_ONCE
-from sketchlab.planning.footprint import runs_that_fit
-from sketchlab.planning.setup import set_up
+from sketchlab.config.load import load_study
+from sketchlab.config.study import BASE
+from sketchlab.engine.capacity import MOST_AT_ONCE
+from sketchlab.hardware import fastest_precision
+from sketchlab.preflight.cost import runs_that_fit
+from sketchlab.preflight.setup import set_up
 from sketchlab.record.events import Reported
 from sketchlab.storage import Folder
-from sketchlab.study.load import load_study
-from sketchlab.study.spec import BASE
-from sketchlab.training.hardware import fastest_precision
-from sketchlab.training.loop import execute
-from sketchlab.training.task import Task
-from sketchlab.training.team import Team
-from sketchlab.training.timing import Stopwatch
+from sketchlab.training.distributed import ProcessGroup
+from sketchlab.training.loop import Task, execute
+from sketchlab.training.timing import StepTimer
 
 PROCESSES = get_context("spawn")
 DEADLINE = time.monotonic() + 9 * 60  # for the whole check
@@ -88,15 +87,15 @@ def prepared(model, graph, device):
     if device.type == "cpu":  # a rehearsal
         keys |= {"model.width": 2, "data.size": 32, "eval.size": 32}
     setup = set_up(load_study({"name": model}, SHORT_RUN | keys), None)
-    return setup, setup.settings(BASE, BASE, {}), setup.grounds[BASE].supplies()
+    return setup, setup.settings(BASE, BASE, {}), setup.inputs[BASE].assets()
 
 
 def our_step(model, graph, device):
     """Its seconds, and how many such runs fit."""
-    setup, settings, supplies = prepared(model, graph, device)
+    setup, settings, assets = prepared(model, graph, device)
     room = psutil.virtual_memory().available
-    fit = runs_that_fit(setup, {BASE: supplies}, device, room) if device.type == "cuda" else 2
-    return Stopwatch(settings, device).step(STEPS_TIMED), fit
+    fit = runs_that_fit(setup, {BASE: assets}, device, room) if device.type == "cuda" else 2
+    return StepTimer(settings, device).step(STEPS_TIMED), fit
 
 
 def seconds_a_step_together(count, model, graph, device):
@@ -110,10 +109,10 @@ def timed_run(model, graph, device, barrier):
     """Seconds and steps of the real loop, from its first validation to its second. All runs start that together."""
     torch.set_num_threads(1)
     try:
-        _, settings, supplies = prepared(model, graph, device)
+        _, settings, assets = prepared(model, graph, device)
         with tempfile.TemporaryDirectory() as folder:
             steps = []
-            messages = execute(Task("run", settings, supplies, Folder.at(folder)), Team(device), steps.append)
+            messages = execute(Task("run", settings, assets, Folder.at(folder)), ProcessGroup(device), steps.append)
             validations = (message for message in messages if isinstance(message, Reported) and message.evaluation)
             next(validations)
             barrier.wait()

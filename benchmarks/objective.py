@@ -45,13 +45,13 @@ def main() -> None:
     parser.add_argument("--data")
     arguments = parser.parse_args()
 
-    artist = sketchlab.load(arguments.model).as_in_training()
-    dataset = prepare(arguments.data, masks=False, sets=artist.settings.data.sets)
-    rows, scorer = split(dataset, artist.settings.data.val).val, scorer_for(artist.settings)
+    predictor = sketchlab.load(arguments.model).as_in_training()
+    dataset = prepare(arguments.data, masks=False, sets=predictor.settings.data.sets)
+    rows, scorer = split(dataset, predictor.settings.data.val).val, scorer_for(predictor.settings)
     photos, references = [dataset.photo(row) for row in rows], [dataset.sketch(row) for row in rows]
     scores = {
         way: summarise(scorer.measure(zip(references, images, strict=True)))
-        for way, images in spoilt([artist.draw(photo) for photo in photos], photos).items()
+        for way, images in spoilt([predictor.draw(photo) for photo in photos], photos).items()
     }
     print("| drawings | Scoot | FSIM | FID | gain |\n|---|---|---|---|---|")
     for way, found in scores.items():

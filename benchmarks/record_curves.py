@@ -14,15 +14,14 @@ from pathlib import Path
 import torch
 from scipy.stats.qmc import Sobol
 
-from sketchlab.planning.setup import set_up
+from sketchlab.config.load import load_study
+from sketchlab.config.study import BASE
+from sketchlab.hardware import fastest_precision
+from sketchlab.preflight.setup import set_up
 from sketchlab.record.events import Reported
 from sketchlab.storage import Folder
-from sketchlab.study.load import load_study
-from sketchlab.study.spec import BASE
-from sketchlab.training.hardware import fastest_precision, with_precision
-from sketchlab.training.loop import execute
-from sketchlab.training.task import Task
-from sketchlab.training.team import Team
+from sketchlab.training.distributed import ProcessGroup
+from sketchlab.training.loop import Task, execute
 
 SETTINGS = 100
 EPOCHS = {"panet": 16, "cagan": 24}
@@ -55,13 +54,13 @@ def spread_over(space, start):
 
 def main(model, data):
     torch.set_num_threads(1)
-    team, setup, path = Team(torch.device("cpu")), set_up(study_of(model), data), curves_file(model)
+    group, setup, path = ProcessGroup(torch.device("cpu")), set_up(study_of(model), data), curves_file(model)
     done = len(path.read_text().splitlines()) if path.exists() else 0
     space = setup.study.bases[BASE].search.space
     for searched in list(spread_over(space, setup.settings(BASE, BASE, {}).dotted()))[done:]:
-        settings = with_precision(setup.settings(BASE, BASE, searched), fastest_precision(team.device))
+        settings = setup.settings(BASE, BASE, searched).with_precision(fastest_precision(group.device))
         with tempfile.TemporaryDirectory() as folder:
-            messages = list(execute(Task("curve", settings, setup.grounds[BASE].supplies(), Folder.at(folder)), team))
+            messages = list(execute(Task("curve", settings, setup.inputs[BASE].assets(), Folder.at(folder)), group))
         gains = [each.evaluation.scores["gain"] for each in messages if isinstance(each, Reported) and each.evaluation]
         curve = {"searched": searched, "gain": [round(gain, 4) if math.isfinite(gain) else None for gain in gains]}
         with path.open("a") as file:

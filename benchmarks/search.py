@@ -18,12 +18,12 @@ from ray.tune.search.optuna import OptunaSearch
 
 from measure import row
 from record_curves import EPOCHS, curves_file, study_of
-from sketchlab.analysis.early_stopping import should_prune
-from sketchlab.cluster.sampler import Sampler
 from sketchlab.config.resolve import resolve
+from sketchlab.config.study import BASE
+from sketchlab.engine.pruning import should_prune
+from sketchlab.engine.sampler import Sampler
 from sketchlab.record.events import Ended, Evaluation, Proposed
 from sketchlab.record.state import Run, Scored
-from sketchlab.study.spec import BASE
 
 REPEATS = 50
 STEPS_AN_EPOCH = 75

@@ -5,7 +5,7 @@ import sys
 import torch
 
 from measure import SKETCHLAB, row, run, write_faces
-from sketchlab.training.hardware import fastest_precision
+from sketchlab.hardware import fastest_precision
 
 ROUNDS = 3  # in turn, as a shared machine's speed drifts. The median round counts.
 

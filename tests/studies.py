@@ -2,15 +2,15 @@
 
 import torch
 
-from sketchlab.cluster.campaign import Campaign
-from sketchlab.planning.setup import set_up
-from sketchlab.planning.stale import declare, refuse_stale_work
+from sketchlab.config.load import load_study
+from sketchlab.engine.runner import StudyRunner
+from sketchlab.preflight.setup import set_up
+from sketchlab.preflight.stale import declare, refuse_stale_work
 from sketchlab.record.events import Ended
 from sketchlab.record.journal import writing
 from sketchlab.storage import Folder
-from sketchlab.study.load import load_study
+from sketchlab.training.distributed import ProcessGroup
 from sketchlab.training.loop import execute
-from sketchlab.training.team import Team
 
 TINY = {
     "model.name": "cgan",
@@ -47,13 +47,13 @@ def run_without_ray(document, out, overrides=None, data=None, rerun=False, messa
     setup = set_up(load_study(document, overrides), data)
     with writing(Folder.at(out) / setup.study.name) as record:
         declare(setup, record, refuse_stale_work(setup, record, rerun))
-        campaign = Campaign(setup, record)
+        runner = StudyRunner(setup, record)
         seen = 0
-        while task := campaign.next_task():
+        while task := runner.next_task():
             failing = fails and fails(record.state.runs[task.run])
             failure = [Ended(run=task.run, status="failed", message="RuntimeError: the card is too small")]
-            for message in failure if failing else execute(task, Team(torch.device("cpu"))):
-                going = campaign.observe(message)
+            for message in failure if failing else execute(task, ProcessGroup(torch.device("cpu"))):
+                going = runner.observe(message)
                 if (seen := seen + 1) == messages:
                     return record
                 if not going:

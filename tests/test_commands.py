@@ -14,8 +14,8 @@ import typer
 from pairs import write_pairs
 from sketchlab import api
 from sketchlab.cli.app import app
+from sketchlab.engine import single_run
 from sketchlab.metrics import inception
-from sketchlab.planning import solo
 from sketchlab.record.events import Reported
 from studies import TINY, run_without_ray
 
@@ -56,7 +56,7 @@ def test_help_and_version_answer_at_once(option, said):
 @pytest.fixture
 def refused(cli, tmp_path, monkeypatch):
     """Runs a command that must end before it trains, and gives its message."""
-    monkeypatch.setitem(sys.modules, "sketchlab.cluster.conduct", None)  # a miss must not start Ray
+    monkeypatch.setitem(sys.modules, "sketchlab.cluster.launch", None)  # a miss must not start Ray
 
     def run(*arguments):
         outcome = cli(*arguments, "--out", tmp_path / "out")
@@ -146,7 +146,7 @@ def test_train_resumes_to_the_same_results_without_ray_optuna_or_mlflow(cli, tmp
     arguments = ["train", *KEYS, "train.epochs=3", "train.checkpoint_seconds=0", "resources.cpus=1", "--out"]
     monkeypatch.setattr(api, "find_spec", lambda name: None)
     assert cli(*arguments, tmp_path / "whole").status == 0
-    execute = solo.execute
+    execute = single_run.execute
 
     def interrupted(*given):
         for message in execute(*given):
@@ -154,7 +154,7 @@ def test_train_resumes_to_the_same_results_without_ray_optuna_or_mlflow(cli, tmp
                 raise KeyboardInterrupt
             yield message
 
-    monkeypatch.setattr(solo, "execute", interrupted)
+    monkeypatch.setattr(single_run, "execute", interrupted)
     assert cli(*arguments, tmp_path / "resumed").status != 0
     assert "Run 1 finished" in without(("ray", "optuna", "mlflow"), *arguments, tmp_path / "resumed")
 

@@ -6,7 +6,7 @@ import pytest
 import torch
 from PIL import Image
 
-from sketchlab import drawing
+from sketchlab import api
 from sketchlab.config.generators import build_generator
 from sketchlab.config.resolve import resolve
 from sketchlab.data.components import from_labels
@@ -14,11 +14,12 @@ from sketchlab.data.dataset import prepare
 from sketchlab.data.splits import split
 from sketchlab.errors import UserError
 from sketchlab.images import encode_png, read_picture, resize
+from sketchlab.inference import draw as drawing
+from sketchlab.inference.predictor import Predictor, save_generator
 from sketchlab.storage import Folder
 from sketchlab.tracking.pyfunc import Drawings
-from sketchlab.training.artist import Artist, save_generator
+from sketchlab.training.distributed import ProcessGroup
 from sketchlab.training.evaluation import Evaluator
-from sketchlab.training.team import Team
 from sketchnets.layers import initialise
 from studies import TINY, run_without_ray
 
@@ -64,21 +65,21 @@ def photos(tmp_path):
 
 
 def test_a_picture_has_its_photos_size_and_is_the_same_at_any_batch(model, photos, tmp_path):
-    drawn = drawing.draw(model, photos, tmp_path / "one", batch=1)
-    drawing.draw(model, photos, tmp_path / "three", batch=3)
-    [alone] = drawing.draw(model, photos / "dan.png", tmp_path / "alone")
+    drawn = api.draw(model, photos, tmp_path / "one", batch=1)
+    api.draw(model, photos, tmp_path / "three", batch=3)
+    [alone] = api.draw(model, photos / "dan.png", tmp_path / "alone")
 
     assert {path.stem: read_picture(path).shape[:2] for path in drawn} == SIZES
     assert contents(tmp_path / "one") == contents(tmp_path / "three")
     assert alone.read_bytes() == drawn[-1].read_bytes()
-    assert np.array_equal(read_picture(alone), Artist.load(model).draw(noise(SIZES["dan"])))
+    assert np.array_equal(read_picture(alone), Predictor.load(model).draw(noise(SIZES["dan"])))
 
 
 def test_no_more_than_a_batch_is_read_ahead(model, photos, tmp_path, monkeypatch):
-    read, ahead, real = [], [], Artist.draw
+    read, ahead, real = [], [], Predictor.draw
     monkeypatch.setattr(drawing, "read_picture", lambda path: read.append(path) or read_picture(path))
-    monkeypatch.setattr(Artist, "draw", lambda *given: (real(*given), ahead.append(len(read) - len(ahead) - 1))[0])
-    drawing.draw(model, photos, tmp_path / "out", batch=1)
+    monkeypatch.setattr(Predictor, "draw", lambda *given: (real(*given), ahead.append(len(read) - len(ahead) - 1))[0])
+    api.draw(model, photos, tmp_path / "out", batch=1)
     assert max(ahead) <= 1
 
 
@@ -116,42 +117,44 @@ def trained(tmp_path_factory):
 def test_the_network_sees_any_photo_stretched_as_its_training_faces_were(trained, size):
     side, photo = min(size) * 4 // 5, np.zeros((*size, 3), np.uint8)
     photo[(size[0] - side) // 2 :, (size[1] - side) // 2 :][:side, :side] = 255
-    source, _ = Artist.load(trained).inputs(photo, None)
+    source, _ = Predictor.load(trained).inputs(photo, None)
     square = (source[0, 0] + 1) / 2
     assert square.sum(1).max() / square.sum(0).max() == pytest.approx(250 / 200, rel=0.08)
 
 
 def test_a_wide_photo_is_drawn_as_the_middle_of_a_portrait(trained, tmp_path):
-    wide, artist = noise((16, 32)), Artist.load(trained)
+    wide, predictor = noise((16, 32)), Predictor.load(trained)
     write(tmp_path / "wide.png", wide)
-    [drawn] = drawing.draw(trained, tmp_path / "wide.png", tmp_path / "out")
+    [drawn] = api.draw(trained, tmp_path / "wide.png", tmp_path / "out")
     # 16x32 is 16 of a portrait's 40 rows, and so 13 of the network's 32.
     seen = np.pad(resize(wide, (13, 32)), ((9, 10), (0, 0), (0, 0)), "edge")
-    expected = resize(Artist(artist.settings, artist.generator, 0).draw(seen)[9:22], (16, 32))
+    expected = resize(Predictor(predictor.settings, predictor.generator, 0).draw(seen)[9:22], (16, 32))
     assert np.array_equal(read_picture(drawn), expected)
-    assert np.array_equal(Drawings(artist).predict(wide[None])[0], expected)
+    assert np.array_equal(Drawings(predictor).predict(wide[None])[0], expected)
 
 
 def test_a_study_fits_its_own_pairs_alike_whatever_the_generator_records(trained):
-    artist = Artist.load(trained)
-    evaluator = Evaluator(prepare(None), "test", range(48, 51), resolve(TINY | STRETCHED), Team(torch.device("cpu")))
-    of_other_faces = Artist(artist.settings, artist.generator, 0, (2, 2))
-    assert evaluator.evaluate(of_other_faces) == evaluator.evaluate(artist)
+    predictor = Predictor.load(trained)
+    evaluator = Evaluator(
+        prepare(None), "test", range(48, 51), resolve(TINY | STRETCHED), ProcessGroup(torch.device("cpu"))
+    )
+    of_other_faces = Predictor(predictor.settings, predictor.generator, 0, (2, 2))
+    assert evaluator.evaluate(of_other_faces) == evaluator.evaluate(predictor)
 
 
 def test_a_generator_that_records_no_proportions_is_taken_for_one_of_portraits(tmp_path):
-    artist = Artist.load(save_model(tmp_path, **STRETCHED))
-    stretching = Artist(artist.settings, artist.generator, 0)
+    predictor = Predictor.load(save_model(tmp_path, **STRETCHED))
+    stretching = Predictor(predictor.settings, predictor.generator, 0)
     for size, is_stretched in [((250, 200), True), ((160, 90), True), ((64, 64), True), ((90, 160), False)]:
-        assert np.array_equal(artist.draw(noise(size)), stretching.draw(noise(size))) == is_stretched
+        assert np.array_equal(predictor.draw(noise(size)), stretching.draw(noise(size))) == is_stretched
 
 
 def test_a_squashed_drawing_is_made_again_and_the_others_are_kept(photos, tmp_path):
     model = save_model(tmp_path / "model", **STRETCHED)
-    artist = Artist.load(model)
-    drawn = drawing.draw(Artist(artist.settings, artist.generator, 0), photos, tmp_path / "out")
+    predictor = Predictor.load(model)
+    drawn = api.draw(Predictor(predictor.settings, predictor.generator, 0), photos, tmp_path / "out")
     files = [path.stat().st_ino for path in drawn]
-    drawing.draw(model, photos, tmp_path / "out")
+    api.draw(model, photos, tmp_path / "out")
     assert [path.stem for path, file in zip(drawn, files, strict=True) if path.stat().st_ino != file] == ["ben.v2"]
 
 
@@ -159,15 +162,15 @@ def test_a_squashed_drawing_is_made_again_and_the_others_are_kept(photos, tmp_pa
 def test_masks_are_found_and_missing_ones_named(place, photos, tmp_path):
     model = save_model(tmp_path / "model", **{"model.name": "cagan"})
     with pytest.raises(UserError, match="sketchlab masks"):
-        drawing.draw(model, photos, tmp_path / "out")
+        api.draw(model, photos, tmp_path / "out")
     labels = face_labels(SIZES["anna"])
     for name in ("anna", "dan"):
         write(photos.parent / place / f"{name}.png", labels)
 
     with pytest.raises(UserError, match=r"(?s)ben\.v2\.png has no mask.*dan\.png is not the size"):
-        drawing.draw(model, photos, tmp_path / "out")
+        api.draw(model, photos, tmp_path / "out")
 
-    expected = Artist.load(model).draw(noise(SIZES["anna"]), from_labels(labels[..., 0]))
+    expected = Predictor.load(model).draw(noise(SIZES["anna"]), from_labels(labels[..., 0]))
     assert np.array_equal(read_picture(tmp_path / "out/anna.png"), expected)
 
 
@@ -178,7 +181,7 @@ def test_the_models_mask_layout_holds_unless_another_is_named(photos, tmp_path):
 
     def drawn(layout, labels):
         write(tmp_path / "labels/anna.png", labels)
-        [path] = drawing.draw(model, photos / "anna.png", tmp_path, masks=tmp_path / "labels", mask_layout=layout)
+        [path] = api.draw(model, photos / "anna.png", tmp_path, masks=tmp_path / "labels", mask_layout=layout)
         return read_picture(path).tolist()
 
     assert drawn(None, helen) == drawn("helen11", helen) == drawn("components", own)
@@ -192,7 +195,7 @@ def test_an_input_is_never_overwritten(model, photos, tmp_path):
     (tmp_path / "links/anna.png").symlink_to(photos / "anna.png")
     for source in (photos, photos / "anna.png", tmp_path / "links"):
         with pytest.raises(UserError, match="being read"):
-            drawing.draw(model, source, photos, overwrite=True)
+            api.draw(model, source, photos, overwrite=True)
     assert contents(photos) == before
 
 
@@ -200,16 +203,16 @@ def test_a_file_that_is_no_drawing_is_kept(model, photos, tmp_path):
     write(tmp_path / "sketches/anna.png", noise((20, 20)))
     before = contents(tmp_path / "sketches")
     with pytest.raises(UserError, match=r"anna\.png.*--overwrite"):
-        drawing.draw(model, photos, tmp_path / "sketches")
+        api.draw(model, photos, tmp_path / "sketches")
     assert contents(tmp_path / "sketches") == before
 
 
 def test_two_models_never_share_a_folder_even_after_an_interruption(model, photos, tmp_path, monkeypatch):
     out, other = tmp_path / "out", save_model(tmp_path / "other", seed=1)
-    drawing.draw(model, photos, out)
+    api.draw(model, photos, out)
     write(out / "logo.png", noise((5, 5)))
     with pytest.raises(UserError, match="did not draw"):
-        drawing.draw(other, photos / "anna.png", out)
+        api.draw(other, photos / "anna.png", out)
 
     def interrupted(photos, *_):
         yield photos[0]
@@ -218,20 +221,20 @@ def test_two_models_never_share_a_folder_even_after_an_interruption(model, photo
     with monkeypatch.context() as patch:
         patch.setattr(drawing, "tracked", interrupted)
         with pytest.raises(KeyboardInterrupt):
-            drawing.draw(other, photos, out, overwrite=True)
+            api.draw(other, photos, out, overwrite=True)
 
     assert contents(out).keys() == {"anna.png", "logo.png"}
     with pytest.raises(UserError, match="did not draw"):
-        drawing.draw(model, photos, out)
+        api.draw(model, photos, out)
 
 
 def test_only_missing_and_changed_photos_are_drawn_again(model, photos, tmp_path):
-    drawn = drawing.draw(model, photos, tmp_path / "out")
+    drawn = api.draw(model, photos, tmp_path / "out")
     files = [path.stat().st_ino for path in drawn]
     write(photos / "anna.png", noise((33, 33)))
     drawn[1].unlink()
 
-    assert drawing.draw(model, photos, tmp_path / "out") == drawn
+    assert api.draw(model, photos, tmp_path / "out") == drawn
     assert [read_picture(path).shape[:2] for path in drawn[:2]] == [(33, 33), SIZES["ben.v2"]]
     assert [path.stat().st_ino for path in drawn[2:]] == files[2:]
 
@@ -239,11 +242,11 @@ def test_only_missing_and_changed_photos_are_drawn_again(model, photos, tmp_path
 def test_a_model_is_a_folder_a_uri_or_a_file_of_any_name(model, photos, tmp_path):
     renamed = shutil.copy(model / "generator.safetensors", tmp_path / "mine.safetensors")
     for index, reference in enumerate((model, model.as_uri(), renamed)):
-        drawing.draw(reference, photos, tmp_path / str(index))
+        api.draw(reference, photos, tmp_path / str(index))
         assert contents(tmp_path / str(index)) == contents(tmp_path / "0")
     for wrong, complaint in ((model / "settings.json", "no generator"), (tmp_path / "nowhere", "holds no")):
         with pytest.raises(UserError, match=complaint):
-            drawing.load_model(wrong)
+            api.load(wrong)
 
 
 @pytest.mark.parametrize("reference", ["0" * 32, "runs:/abc", "models:/sketcher/1"])
@@ -268,11 +271,11 @@ def test_a_checkpoint_scores_the_same_in_validation_reloaded_and_from_drawn_file
     [run] = record.state.runs.values()
     validation = run.best("gain").evaluation
 
-    artist, dataset = Artist.load(record.run_folder(run.id), "cpu"), prepare(data)
+    predictor, dataset = Predictor.load(record.run_folder(run.id), "cpu"), prepare(data)
     evaluator = Evaluator(
-        dataset, "val", split(dataset, 0.4).val, resolve(run.proposal.settings), Team(torch.device("cpu"))
+        dataset, "val", split(dataset, 0.4).val, resolve(run.proposal.settings), ProcessGroup(torch.device("cpu"))
     )
-    assert evaluator.evaluate(artist)[0].scores == validation.scores
+    assert evaluator.evaluate(predictor)[0].scores == validation.scores
 
     for kind in ("photos", "sketches", "masks"):
         for face in validation.gains:

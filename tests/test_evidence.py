@@ -11,7 +11,7 @@ from own_code import working_in
 from pairs import write_pairs
 from report.scripted import WORSE_GAINS, Script, ablated, scores_at, searched
 from sketchlab.analysis.ablation import tables
-from sketchlab.analysis.completion import is_finished
+from sketchlab.analysis.progress import is_finished
 from sketchlab.cli.summary import print_summary
 from sketchlab.errors import UserError
 from sketchlab.report.cells import sheets, verdict_of

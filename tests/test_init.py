@@ -6,10 +6,10 @@ from jsonschema import validate
 
 from own_code import working_in
 from pairs import write_pairs
+from sketchlab.config.load import load_study
+from sketchlab.config.schema import study_schema
 from sketchlab.errors import UserError
-from sketchlab.planning import first_study
-from sketchlab.study.load import load_study
-from sketchlab.study.schema import study_schema
+from sketchlab.preflight import first_study
 from studies import run_without_ray
 
 

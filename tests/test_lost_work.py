@@ -7,18 +7,18 @@ import pytest
 
 from pairs import write_pairs
 from report.scripted import SEARCH, Script
-from sketchlab.cluster.campaign import Campaign
+from sketchlab.config.load import load_study
+from sketchlab.engine.runner import StudyRunner
 from sketchlab.errors import UserError
-from sketchlab.planning.setup import set_up
-from sketchlab.planning.stale import Review, declare
+from sketchlab.preflight.setup import set_up
+from sketchlab.preflight.stale import Review, declare
 from sketchlab.record.events import Ended
 from sketchlab.record.journal import Record, writing
 from sketchlab.record.run_files import GENERATOR
 from sketchlab.report.best import write_best
 from sketchlab.report.views import write_views
 from sketchlab.storage import Folder
-from sketchlab.study.load import load_study
-from sketchlab.training.task import Tick
+from sketchlab.training.loop import EpochEnd
 from studies import TINY, outcomes, run_without_ray
 
 STUDY = {"name": "s", "base": TINY | {"train.epochs": 3}, "ablation": {"seeds": 2}}
@@ -144,10 +144,10 @@ def test_the_time_of_a_run_that_fails_is_charged(tmp_path):
     setup = set_up(load_study(STUDY), None)
     with writing(Folder.at(tmp_path)) as record:
         declare(setup, record, Review())
-        campaign = Campaign(setup, record)
-        run = campaign.next_task().run
-        campaign.observe(Tick(run, 1, 1800))
-        campaign.observe(Ended(run=run, status="failed", message="an error"))
+        runner = StudyRunner(setup, record)
+        run = runner.next_task().run
+        runner.observe(EpochEnd(run, 1, 1800))
+        runner.observe(Ended(run=run, status="failed", message="an error"))
     assert record.state.gpu_hours == 0.5
 
 

@@ -9,8 +9,8 @@ from jsonschema import Draft202012Validator
 
 from machines import ROOT, Cluster
 from own_code import FILES, working_in
+from sketchlab.config.load import load_study, shipped_studies
 from sketchlab.errors import UserError
-from sketchlab.study.load import load_study, shipped_studies
 
 DOCS, EXAMPLES = ROOT / "docs", ROOT / "examples"
 

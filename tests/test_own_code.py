@@ -12,17 +12,17 @@ from PIL import Image
 
 import sketchlab
 from own_code import FILES, OWN, forget_modules, working_in
+from sketchlab.config.load import load_study
 from sketchlab.config.resolve import resolve
 from sketchlab.data.dataset import prepare
 from sketchlab.errors import UserError
+from sketchlab.inference.predictor import Predictor
 from sketchlab.record.run_files import GENERATOR
+from sketchlab.record.tensor_files import write_tensors
 from sketchlab.report.views import write_views
 from sketchlab.storage import Folder
-from sketchlab.study.load import load_study
-from sketchlab.training.artist import Artist
+from sketchlab.training.distributed import ProcessGroup
 from sketchlab.training.gan import Gan
-from sketchlab.training.team import Team
-from sketchlab.training.tensor_files import write_tensors
 from studies import run_without_ray
 
 
@@ -42,7 +42,7 @@ def plan(cli, folder):
 
 
 def first_weights(keys):
-    return Gan(resolve(OWN | keys), Team(torch.device("cpu"))).generator.state_dict()
+    return Gan(resolve(OWN | keys), ProcessGroup(torch.device("cpu"))).generator.state_dict()
 
 
 def test_unannotated_arguments_become_settings_of_their_defaults_type():
@@ -99,8 +99,8 @@ def test_shared_layers_start_equal_and_as_the_constructor_made_them():
 def test_a_forward_that_names_masks_gets_them():
     record = run_without_ray({"name": "masked", "base": OWN | {"model.name": "my_nets:Masked"}}, "out")
     [run] = record.state.active()
-    artist, faces = Artist.load(record.run_folder(run.id)), prepare(None)
-    drawings = [artist.draw(faces.photo(0), faces.masks(row)) for row in (0, 1)]
+    predictor, faces = Predictor.load(record.run_folder(run.id)), prepare(None)
+    drawings = [predictor.draw(faces.photo(0), faces.masks(row)) for row in (0, 1)]
     assert not np.array_equal(*drawings)
 
 
@@ -110,7 +110,7 @@ def test_batch_norm_tied_weights_and_view_are_averaged_kept_and_drawn(cli, folde
     record = run_without_ray({"name": "awkward", "base": OWN | keys}, "out")
     write_views(record)
     [run], faces = record.state.active(), prepare(None)
-    [net] = Artist.load("out/awkward/best/base").generator
+    [net] = Predictor.load("out/awkward/best/base").generator
     assert net.norm.num_batches_tracked > 0
     assert net.norm.running_mean.any()
     assert net.one.weight is net.two.weight
@@ -177,7 +177,7 @@ def test_a_file_of_weights_cannot_call_what_is_no_network(name, folder, monkeypa
     settings = {"model.name": name, "model.command": "touch ran", "model.args": ["touch", "ran"]}
     write_tensors(Folder.at(folder), GENERATOR, {"weight": torch.zeros(1)}, {"settings": settings, "epoch": 1})
     with pytest.raises(UserError, match=r"not a subclass of torch\.nn\.Module"):
-        Artist.load(folder)
+        Predictor.load(folder)
     assert not called
     assert not (folder / "ran").exists()
 
@@ -199,7 +199,7 @@ def test_an_edit_between_two_calls_in_one_process_is_noticed(folder, monkeypatch
             run_without_ray(study, "out")
     record = run_without_ray(study, "out", rerun=True)
     [run] = record.state.active()
-    assert Artist.load(record.run_folder(run.id)).generator[0].extra[1].negative_slope == 0.9
+    assert Predictor.load(record.run_folder(run.id)).generator[0].extra[1].negative_slope == 0.9
 
 
 def test_a_module_that_was_not_edited_is_not_imported_again():

@@ -7,8 +7,8 @@ import torch.nn.functional as F
 
 from sketchlab.analysis.ablation import tables
 from sketchlab.config.generators import count_parameters
+from sketchlab.config.load import load_study, shipped_studies
 from sketchlab.config.resolve import resolve
-from sketchlab.study.load import load_study, shipped_studies
 from sketchnets import losses
 from studies import TINY, run_without_ray
 

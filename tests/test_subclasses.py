@@ -5,15 +5,15 @@ import torch
 
 from own_code import FILES, working_in
 from sketchlab.config.generators import build_generator
+from sketchlab.config.load import load_study
 from sketchlab.config.resolve import COMMON_KEYS, resolve
 from sketchlab.errors import UserError
+from sketchlab.inference.predictor import Predictor
 from sketchlab.record.run_files import GENERATOR
+from sketchlab.record.tensor_files import write_tensors
 from sketchlab.storage import Folder
-from sketchlab.study.load import load_study
-from sketchlab.training.artist import Artist
+from sketchlab.training.distributed import ProcessGroup
 from sketchlab.training.gan import Gan
-from sketchlab.training.team import Team
-from sketchlab.training.tensor_files import write_tensors
 from sketchnets.cagan import CAGAN
 from sketchnets.panet import PANet
 from studies import TINY, outcomes, run_without_ray
@@ -124,7 +124,7 @@ def test_it_trains_bit_for_bit_as_its_parent(parent, name, keys):
     def trained(model):
         record = run_without_ray({"name": "a", "base": TINY | keys | {"model.name": model}}, model.replace(":", "-"))
         [run], [(_, *found)] = record.state.active(), outcomes(record).values()
-        return found, Artist.load(record.run_folder(run.id)).generator.state_dict()
+        return found, Predictor.load(record.run_folder(run.id)).generator.state_dict()
 
     (ours, our_weights), (theirs, their_weights) = trained(parent), trained(name)
     assert ours == theirs
@@ -158,7 +158,9 @@ def test_what_cannot_reach_the_parent_is_refused():
 
 def test_its_layers_start_as_the_parents_unless_it_sets_them():
     ours, theirs = (
-        Gan(resolve({"model.name": name, "model.width": 2}), Team(torch.device("cpu"))).generator[0].state_dict()
+        Gan(resolve({"model.name": name, "model.width": 2}), ProcessGroup(torch.device("cpu")))
+        .generator[0]
+        .state_dict()
         for name in ("panet", "nets:Initialises")
     )
     assert [name for name in ours if not torch.equal(ours[name], theirs[name])] == ["head.bias"]
@@ -195,9 +197,9 @@ def test_a_generator_stored_before_subclasses_inherited_is_built_as_it_was(name,
     stored = {key: whole[key] for key in COMMON_KEYS} | {"model.name": name} | options
     trained = torch.nn.ModuleList([network()])
     write_tensors(Folder.at(folder), GENERATOR, trained.state_dict(), {"settings": stored, "epoch": 1})
-    artist = Artist.load(folder)
-    assert artist.settings.dotted() == stored
-    assert repr(artist.generator[0].encoder) == repr(trained[0].encoder)
+    predictor = Predictor.load(folder)
+    assert predictor.settings.dotted() == stored
+    assert repr(predictor.generator[0].encoder) == repr(trained[0].encoder)
 
 
 def test_looking_at_a_subclass_leaves_its_parent_as_it_was():

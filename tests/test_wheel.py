@@ -20,7 +20,7 @@ def test_the_wheel_works_away_from_the_checkout(tmp_path):
         for top in (tmp_path / "site", ROOT / "platform")
     ]
     assert templates[0] == templates[1]
-    script = "from sketchlab.study.load import shipped_studies; print(*sorted(shipped_studies().values()), sep='\\n')"
+    script = "from sketchlab.config.load import shipped_studies; print(*sorted(shipped_studies().values()), sep='\\n')"
     env = os.environ | {"PYTHONPATH": str(tmp_path / "site")}
     found = subprocess.run(
         [sys.executable, "-c", script], cwd=tmp_path, env=env, capture_output=True, text=True, check=True

@@ -1,28 +1,33 @@
 """What the commands do, for Python callers too."""
 
 import os
+import re
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
 
+from sketchlab.analysis.search import best_run
 from sketchlab.cache import cache_folder
 from sketchlab.config.imports import look_again
+from sketchlab.config.load import StudySource, load_study
 from sketchlab.config.settings import Keys
-from sketchlab.defaults import DEFAULT_OUT
+from sketchlab.engine.single_run import train_here
+from sketchlab.environment import DEFAULT_OUT
 from sketchlab.errors import UserError
-from sketchlab.planning.setup import set_up
-from sketchlab.planning.solo import train_here
-from sketchlab.planning.stale import refuse_forgotten_data
-from sketchlab.planning.switches import Switches
+from sketchlab.hardware import choose_device, fastest_precision
+from sketchlab.inference.draw import draw_photos
+from sketchlab.inference.predictor import Predictor
+from sketchlab.preflight.setup import set_up
+from sketchlab.preflight.stale import refuse_forgotten_data
+from sketchlab.preflight.switches import SwitchChecker
 from sketchlab.record.journal import Record, writing
+from sketchlab.record.run_files import GENERATOR
+from sketchlab.record.tensor_files import DamagedFileError
 from sketchlab.report.results import Results
 from sketchlab.report.views import write_views
 from sketchlab.storage import DISK_FULL, Folder
-from sketchlab.study.load import StudySource, load_study
-from sketchlab.training.artist import Artist
-from sketchlab.training.hardware import choose_device, fastest_precision
 
 Location = str | Path
 
@@ -42,12 +47,12 @@ def run(
         raise UserError(f"The name {TRAIN!r} is kept for `sketchlab train`. Give the study another: name=NEW.")
     refuse_forgotten_data(Record(root / spec.name).state, data)
     setup = set_up(spec, _data_folder(data))
-    Switches(setup).refuse_dead_ones()
+    SwitchChecker(setup).refuse_those_without_effect()
 
-    from sketchlab.cluster.conduct import conduct  # only now: Ray takes seconds to import, and `train` needs none
+    from sketchlab.cluster.launch import run_on_cluster  # only now: Ray takes seconds to import, and `train` needs none
 
     with _recording(root, spec.name) as record:
-        halted = conduct(setup, record, rerun)
+        halted = run_on_cluster(setup, record, rerun)
     return Results(record, halted)
 
 
@@ -72,10 +77,54 @@ def train(
     return Results(record)
 
 
-def load(model: Location, device: str | None = None) -> Artist:
-    """A trained generator, from a study's `best/<base>` folder."""
+def draw(
+    model: Location | Predictor,
+    photos: Location,
+    out: Location,
+    *,
+    masks: Location | None = None,
+    mask_layout: str | None = None,
+    batch: int = 8,
+    device: str | None = None,
+    store: Location = DEFAULT_OUT,
+    overwrite: bool = False,
+) -> list[Path]:
+    """Draws a photo, or a folder of them, into `out`, and gives the pictures' paths. Finished ones are kept.
+
+    Photos that cannot be drawn are named in a `UserError`, once all the others have been.
+    """
+    predictor = model if isinstance(model, Predictor) else load(model, device, store)
+    return draw_photos(predictor, photos, out, masks, mask_layout, batch, overwrite)
+
+
+def load(model: Location, device: str | None = None, store: Location = DEFAULT_OUT) -> Predictor:
+    """A trained generator, from its folder or file, a study with one base, or an MLflow run in `store`."""
     look_again()
-    return Artist.load(model, device)
+    name, device = str(model), str(choose_device(device))
+    if re.fullmatch(r"(runs|models):/.*|[0-9a-f]{32}", name) and not Path(name).exists():
+        from sketchlab.tracking.models import model_folder  # only now: MLflow is slow to import
+
+        return Predictor.load(model_folder(name, Folder.at(store)), device)
+    folder = Folder.at(model)
+    if folder.filesystem.get_file_info(folder.path).is_file:
+        parent, _, file = folder.path.rpartition("/")
+        try:
+            return Predictor.load(Folder(folder.filesystem, parent, folder.label.rpartition("/")[0]), device, name=file)
+        except (DamagedFileError, KeyError):
+            raise UserError(f"{folder} is no generator that this sketchlab can read. Name a {GENERATOR}.") from None
+    if not folder.has(GENERATOR) and folder.path.split("/")[-2:-1] == ["runs"]:
+        raise UserError(
+            f"{folder} holds no generator. A study keeps only those of a search's leaders and of each row's best seed, "
+            "unless it says `keep: all`. Name one of those runs, or the study's best/<base> folder."
+        )
+    if not folder.has(GENERATOR) and (record := Record(folder)).length:
+        first, *others = bases = list(record.state.study.bases)
+        if others:
+            raise UserError(f"{folder} has the bases {', '.join(bases)}. Name one, as in {folder}/best/{first}.")
+        if (run := best_run(record.state, first)) is None:
+            raise UserError(f"No run in {folder} has finished. Run the study again to go on with it.")
+        folder = record.run_folder(run.id)
+    return Predictor.load(folder, device)
 
 
 @contextmanager

@@ -17,3 +17,6 @@ def environment(variables: Mapping[str, str]) -> Iterator[None]:
                 os.environ.pop(name, None)
             else:
                 os.environ[name] = value
+
+
+DEFAULT_OUT = os.environ.get("SKETCHLAB_OUT", "~/sketchlab-runs")

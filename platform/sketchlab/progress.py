@@ -29,8 +29,8 @@ class Progress:
     """Follows one piece of work."""
 
     def __init__(self, title: str) -> None:
-        self._title, self._leg = title, ""
-        self._started = self._leg_started = self._logged = time.monotonic()
+        self._title, self._segment = title, ""
+        self._started = self._segment_started = self._logged = time.monotonic()
         self._bar = rich.progress.Progress(
             rich.progress.BarColumn(20),
             rich.progress.TextColumn("{task.description}", markup=False, table_column=Column(no_wrap=False)),
@@ -50,18 +50,22 @@ class Progress:
         if console.is_terminal:
             self._bar.stop()
 
-    def update(self, done: float, detail: str = "", leg: str = "", done_before: float = 0) -> None:
-        """Where the work has parts of unlike pace, `leg` names the one that `done` is a share of.
+    def update(self, done: float, detail: str = "", segment: str = "", done_before: float = 0) -> None:
+        """Where the work has parts of unlike pace, `segment` names the one that `done` is a share of.
 
         `done_before` is the share that was complete at the start, as on resuming.
         """
         now = time.monotonic()
-        if leg != self._leg:
-            self._leg, self._leg_started = leg, now
-        parts = [f"{done:.0%} of {leg}" if leg else f"{done:.0%}", detail, f"{duration(now - self._started)} spent"]
+        if segment != self._segment:
+            self._segment, self._segment_started = segment, now
+        parts = [
+            f"{done:.0%} of {segment}" if segment else f"{done:.0%}",
+            detail,
+            f"{duration(now - self._started)} spent",
+        ]
         if done > done_before:
-            left = duration((now - self._leg_started) * (1 - done) / (done - done_before))
-            parts.append(f"about {left} left in it" if leg else f"about {left} left")
+            left = duration((now - self._segment_started) * (1 - done) / (done - done_before))
+            parts.append(f"about {left} left in it" if segment else f"about {left} left")
         line = f"{self._title}: {', '.join(filter(None, parts))}"
         self._bar.update(self._task, completed=done, description=line)
         if not console.is_terminal and now - self._logged >= LOG_INTERVAL_SECONDS:

@@ -1,8 +1,7 @@
 import pytest
 
 from report.scripted import SEARCH, Script
-from sketchlab.analysis.pace import present_leg, seconds_left
-from sketchlab.cluster.gauge import Gauge
+from sketchlab.analysis.pace import ProgressTracker, present_segment, seconds_left
 
 
 @pytest.fixture
@@ -13,13 +12,13 @@ def script(tmp_path):
 def test_before_any_epoch_the_time_left_is_unknown(script):
     script.run("ablation", 1, status="running")
     assert seconds_left(script.record.state) is None
-    assert present_leg(script.record.state).shares == {"run-1": 1 / 10}
+    assert present_segment(script.record.state).shares == {"run-1": 1 / 10}
 
 
 def test_a_row_that_has_not_begun_borrows_its_base_s_pace(script):
     script.run("ablation", 1, 1.1)
     assert seconds_left(script.record.state) == pytest.approx(9 * 180)
-    assert present_leg(script.record.state).shares == pytest.approx({"run-1": 1 / 10})
+    assert present_segment(script.record.state).shares == pytest.approx({"run-1": 1 / 10})
 
 
 def test_each_row_counts_for_the_time_that_its_own_runs_take(script):
@@ -28,15 +27,15 @@ def test_each_row_counts_for_the_time_that_its_own_runs_take(script):
     script.seeds("plain", [1.1])
     left = 3 * 180 + 4 * 30
     assert seconds_left(script.record.state) == pytest.approx(left)
-    leg = present_leg(script.record.state)
-    assert (leg.settled, leg.expected) == (3, 10)
-    assert sum(leg.shares.values()) == pytest.approx(1 - left / (5 * 180 + 5 * 30))
+    segment = present_segment(script.record.state)
+    assert (segment.settled, segment.expected) == (3, 10)
+    assert sum(segment.shares.values()) == pytest.approx(1 - left / (5 * 180 + 5 * 30))
 
 
 @pytest.mark.parametrize("epoch_seconds", [15, 450])
 def test_a_resumed_study_is_paced_by_what_this_job_has_done(script, epoch_seconds):
     script.seeds("base", [1.1] * 5)
-    gauge = Gauge(script.record.state)
+    gauge = ProgressTracker(script.record.state)
     script.epoch_seconds = epoch_seconds
     script.seeds("plain", [1.1])
     gauge.count()
@@ -48,13 +47,16 @@ def test_the_best_validation_of_the_runs_under_way_is_shown(script):
     script.seeds("base", [1.5])
     names = [script.run("ablation", seed, gain, status="running") for seed, gain in [(2, 1.1), (3, 1.3), (4, None)]]
     state = script.record.state
-    assert Gauge(state).read({state.runs[name]: 0 for name in names}).detail == "1 of 10 runs, validation gain 1.3000"
+    assert (
+        ProgressTracker(state).read({state.runs[name]: 0 for name in names}).detail
+        == "1 of 10 runs, validation gain 1.3000"
+    )
 
 
 def test_a_small_search_with_no_usable_trial_is_followed_no_longer(tmp_path):
     search = SEARCH | {"trials": 2, "confirm": {"top": 2}, "scale": {"model.width": 2}}
     script = Script(tmp_path, search=search, ablation={"seeds": 1})
     script.run("search", 1, status="diverged")
-    assert present_leg(script.record.state).name == "the search"
+    assert present_segment(script.record.state).name == "the search"
     script.run("search", 2, status="diverged")
-    assert present_leg(script.record.state).name == ""
+    assert present_segment(script.record.state).name == ""

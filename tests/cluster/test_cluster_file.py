@@ -7,9 +7,9 @@ from ray.autoscaler._private.aws.node_provider import AWSNodeProvider
 from ray.autoscaler._private.util import prepare_config, validate_config
 
 from machines import ROOT
-from sketchlab.cluster.capacity import allocate
 from sketchlab.cluster.nodes import worker_kinds
-from sketchlab.study.spec import Resources
+from sketchlab.config.study import Resources
+from sketchlab.engine.capacity import allocate
 
 TEXT = (ROOT / "ray_cluster.yaml").read_text()
 

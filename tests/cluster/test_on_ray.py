@@ -37,7 +37,7 @@ def test_the_bare_job_runs_the_demo_and_an_uploaded_job_runs_its_own_code(cluste
     upload = cluster.folder / "upload"
     for part in ("jobs", "models", "platform", "search_spaces"):
         shutil.copytree(ROOT / part, upload / part)
-    with (upload / "platform/sketchlab/training/hardware.py").open("a") as file:
+    with (upload / "platform/sketchlab/hardware.py").open("a") as file:
         file.write("\n\ndef device_name(device):\n    return 'uploaded'\n")
     (upload / "study.yaml").write_text(json.dumps({"name": "new", "base": TINY}))
     submit = [BIN / "ray", "job", "submit", "--working-dir", ".", "--", "jobs/ablation.py", "study.yaml"]

@@ -5,12 +5,12 @@ import json
 import pytest
 
 from own_code import working_in
+from sketchlab.config.load import load_study
 from sketchlab.config.resolve import resolve
+from sketchlab.config.study import Study
 from sketchlab.config.yaml_text import parse_overrides, parse_yaml
 from sketchlab.errors import UserError
 from sketchlab.report.recipe import study_yaml
-from sketchlab.study.load import load_study
-from sketchlab.study.spec import Study
 
 NETS = """
 from typing import Literal

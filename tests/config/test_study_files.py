@@ -1,8 +1,8 @@
 import pytest
 
+from sketchlab.config.load import load_study
 from sketchlab.config.yaml_text import parse_overrides
 from sketchlab.errors import UserError
-from sketchlab.study.load import load_study
 
 PYRAMID = """\
 name: pyramid

@@ -11,9 +11,9 @@ from PIL import Image
 from pyarrow import parquet
 
 from sketchlab.data.dataset import prepare
+from sketchlab.data.faces.listing import mask_folder
 from sketchlab.data.folders import discover
 from sketchlab.errors import UserError
-from sketchlab.faces.listing import mask_folder
 
 PEOPLE = {1: "train", 2: "train", 10: "train", 11: "train", 3: "test", 20: "test"}
 LAYOUTS = {

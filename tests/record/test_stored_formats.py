@@ -9,12 +9,12 @@ import torch
 
 from sketchlab.config.resolve import resolve
 from sketchlab.data.dataset import prepare
+from sketchlab.inference.predictor import Predictor
 from sketchlab.record.journal import Record
 from sketchlab.storage import Folder
-from sketchlab.training.artist import Artist
 from sketchlab.training.checkpoint import restore_checkpoint
+from sketchlab.training.distributed import ProcessGroup
 from sketchlab.training.gan import Gan
-from sketchlab.training.team import Team
 
 HERE = Path(__file__).parent
 
@@ -37,8 +37,8 @@ def test_its_record_gives_its_results(stored, gain, cli, tmp_path):
 def test_its_generator_draws_and_its_checkpoint_restores(stored, contrast):
     record = Record(Folder.at(HERE / stored))
     *_, finished, unfinished = record.state.active()
-    assert Artist.load(record.run_folder(finished.id)).draw(prepare(None).photo(0)).std() == pytest.approx(
+    assert Predictor.load(record.run_folder(finished.id)).draw(prepare(None).photo(0)).std() == pytest.approx(
         contrast, abs=0.05
     )
-    gan = Gan(resolve(unfinished.proposal.settings), Team(torch.device("cpu")))
+    gan = Gan(resolve(unfinished.proposal.settings), ProcessGroup(torch.device("cpu")))
     assert (restore_checkpoint(record.run_folder(unfinished.id), gan).epoch, gan.steps) == (1, 3)

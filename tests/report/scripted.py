@@ -4,11 +4,11 @@ import io
 
 from PIL import Image
 
+from sketchlab.config.study import Study
 from sketchlab.record.events import Allocation, Chosen, Declared, Ended, Evaluation, Proposed, Reported
 from sketchlab.record.journal import Record
 from sketchlab.record.run_files import GENERATOR, SETTINGS
 from sketchlab.storage import Folder
-from sketchlab.study.spec import Study
 
 AWKWARD_NAMES = ["a_b & 50% <i>", "=1+1", "a|b", "$x^2$", "日本語", "[b]_c \\ ~{#}", "_$\\oops$ α--"]
 UNTOUCHED = {"scoot": 0.2, "fsim": 0.6, "fid": 90.0, "gain": 1.0}

@@ -9,6 +9,7 @@ from report.scripted import AWKWARD_NAMES, SEARCH, WORSE_GAINS, Script, ablated,
 from sketchlab.analysis.ablation import tables
 from sketchlab.analysis.curves import Point, band, pareto_front
 from sketchlab.cli.summary import print_summary
+from sketchlab.config.load import load_study
 from sketchlab.config.yaml_text import parse_yaml
 from sketchlab.record.journal import Record
 from sketchlab.report.chapters import chapter_of
@@ -18,7 +19,6 @@ from sketchlab.report.results import Results
 from sketchlab.report.samples import galleries
 from sketchlab.report.status import status_of
 from sketchlab.storage import Folder
-from sketchlab.study.load import load_study
 
 
 def test_a_band_spans_the_seeds_that_have_a_value():

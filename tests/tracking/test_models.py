@@ -5,10 +5,10 @@ import pytest
 
 from sketchlab.analysis.search import best_run
 from sketchlab.errors import UserError
+from sketchlab.inference.predictor import Predictor
 from sketchlab.record.run_files import GENERATOR
 from sketchlab.storage import Folder
 from sketchlab.tracking.models import model_folder
-from sketchlab.training.artist import Artist
 from studies import TINY, run_without_ray
 
 
@@ -31,11 +31,11 @@ def test_winners_are_logged_once_and_draw_the_same_pixels(lab, monkeypatch):
     for study, given in (("tiny", {"images": images, "masks": masks}), ("plain", images)):
         [logged] = logged_models(lab, study)
         record = lab.record(study)
-        artist = Artist.load(record.run_folder(best_run(record.state, "base").id))
+        predictor = Predictor.load(record.run_folder(best_run(record.state, "base").id))
         model = mlflow.pyfunc.load_model(logged.model_uri)
         drawings = model.predict(given)
         assert model.metadata.get_output_schema().inputs[0].shape == (-1, -1, -1, 1)
-        np.testing.assert_array_equal(drawings, [artist.draw(*pair) for pair in zip(images, masks, strict=True)])
+        np.testing.assert_array_equal(drawings, [predictor.draw(*pair) for pair in zip(images, masks, strict=True)])
 
 
 @pytest.mark.slow

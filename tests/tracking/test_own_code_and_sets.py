@@ -5,9 +5,9 @@ import pytest
 
 from own_code import OWN, working_in
 from report.scripted import Script
+from sketchlab.inference.predictor import Predictor
 from sketchlab.report.views import write_views
 from sketchlab.tracking.table_view import table_view
-from sketchlab.training.artist import Artist
 from studies import run_without_ray
 
 
@@ -27,7 +27,7 @@ def test_a_logged_model_carries_the_users_code(empty_lab, tmp_path, monkeypatch,
     with working_in(tmp_path / "mine"):
         record = run_without_ray({"name": "own", "base": OWN | keys}, lab.out.path)
         write_views(record)
-        expected = Artist.load(record.folder / "best" / "base").draw(photos[0])
+        expected = Predictor.load(record.folder / "best" / "base").draw(photos[0])
 
     with working_in(tmp_path / "elsewhere", {}):  # the scores are logged without the code, and the model waits
         lab.sync()

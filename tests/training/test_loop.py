@@ -11,24 +11,23 @@ from torch.testing import assert_close
 from sketchlab.config.resolve import resolve
 from sketchlab.data.dataset import prepare
 from sketchlab.data.fitted import fitted
+from sketchlab.inference.predictor import Predictor
 from sketchlab.record.events import Reported
 from sketchlab.record.run_files import GENERATOR, checkpoint_name, checkpoints
 from sketchlab.storage import Folder
-from sketchlab.training.artist import Artist
+from sketchlab.training.assets import Assets
 from sketchlab.training.batches import Batches
+from sketchlab.training.distributed import ProcessGroup
 from sketchlab.training.gan import Gan
-from sketchlab.training.loop import execute
-from sketchlab.training.supplies import Supplies
-from sketchlab.training.task import Task
-from sketchlab.training.team import Team
+from sketchlab.training.loop import Task, execute
 from studies import TINY
 
 TESTS = Path(__file__).parents[1]
-ALONE = Team(torch.device("cpu"))
+ALONE = ProcessGroup(torch.device("cpu"))
 
 
 def task(folder, changes=None, test=False):
-    return Task("run", resolve(TINY | (changes or {})), Supplies.of(prepare(None)), Folder.at(folder), test=test)
+    return Task("run", resolve(TINY | (changes or {})), Assets.of(prepare(None)), Folder.at(folder), test=test)
 
 
 def reports(messages):
@@ -56,7 +55,7 @@ def test_a_resumed_run_equals_one_that_never_stopped(tmp_path, changes):
 def test_the_best_validation_is_kept_not_the_last(tmp_path):
     found = reports(execute(task(tmp_path, {"train.epochs": 4}), ALONE))
     gains = {epoch: evaluation.scores["gain"] for epoch, _, evaluation in found}
-    assert Artist.load(tmp_path).epoch == max(gains, key=gains.get) < 4
+    assert Predictor.load(tmp_path).epoch == max(gains, key=gains.get) < 4
 
 
 def test_without_validation_the_last_epoch_is_kept_and_only_the_test_is_scored(tmp_path):
@@ -101,7 +100,7 @@ def test_sketch_to_photo_is_scored_against_photos(tmp_path):
     )
     assert back.untouched == pytest.approx(forth.untouched)  # both metrics are symmetric
     dataset = prepare(None)
-    assert Artist.load(tmp_path / "sketch-to-photo").draw(dataset.sketch(0), dataset.masks(0)).shape == (250, 200, 3)
+    assert Predictor.load(tmp_path / "sketch-to-photo").draw(dataset.sketch(0), dataset.masks(0)).shape == (250, 200, 3)
 
 
 DDP_CASES = [
@@ -110,11 +109,13 @@ DDP_CASES = [
 ]
 
 
-def trained_in_float64(changes, team):
-    settings = resolve(TINY | changes | {"train.batch": 2 // team.size})
-    gan = Gan(settings, team, torch.float64)
+def trained_in_float64(changes, group):
+    settings = resolve(TINY | changes | {"train.batch": 2 // group.size})
+    gan = Gan(settings, group, torch.float64)
     # Five pairs: in each epoch's last step, one worker has none.
-    batches = Batches(fitted(prepare(None), (32, 32), settings.data.fit), range(5), settings, team, True, torch.float64)
+    batches = Batches(
+        fitted(prepare(None), (32, 32), settings.data.fit), range(5), settings, group, True, torch.float64
+    )
     for epoch in (1, 2):
         gan.begin_epoch(epoch)
         for batch in batches.of_epoch(epoch):
@@ -126,9 +127,9 @@ def worker(rank, folder):
     rank, folder = int(rank), Path(folder)
     torch.set_num_threads(1)
     dist.init_process_group("gloo", f"file://{folder}/meeting", rank=rank, world_size=2)
-    team = Team(torch.device("cpu"), rank, 2)
-    weights = [trained_in_float64(changes, team) for changes in DDP_CASES]
-    found = reports(execute(task(folder / "run", {"train.batch": 4}, test=True), team))
+    group = ProcessGroup(torch.device("cpu"), rank, 2)
+    weights = [trained_in_float64(changes, group) for changes in DDP_CASES]
+    found = reports(execute(task(folder / "run", {"train.batch": 4}, test=True), group))
     torch.save((weights, [(losses, evaluation.model_dump()) for _, losses, evaluation in found]), folder / f"{rank}.pt")
     dist.destroy_process_group()
 

@@ -16,26 +16,26 @@ from sketchlab.data.dataset import prepare
 from sketchlab.data.fitted import fitted
 from sketchlab.errors import UserError
 from sketchlab.training.batches import Batches
+from sketchlab.training.distributed import ProcessGroup
 from sketchlab.training.gan import Gan, learning_rates
 from sketchlab.training.perceptual import perceptual_loss, perceptual_on
-from sketchlab.training.team import Team
 from sketchnets import losses
 from studies import TINY
 
 CPU = torch.device("cpu")
 
 
-def batches(settings, rows=range(4), team=None, dtype=torch.float64):
+def batches(settings, rows=range(4), group=None, dtype=torch.float64):
     images = fitted(prepare(None), settings.data.size, settings.data.fit)
-    return Batches(images, rows, settings, team or Team(CPU), with_masks=True, dtype=dtype)
+    return Batches(images, rows, settings, group or ProcessGroup(CPU), with_masks=True, dtype=dtype)
 
 
 @pytest.mark.parametrize("large", [2**21, 2000], ids=["updated at the end", "updated layer by layer"])
 def test_a_step_equals_algorithm_1_written_plainly(large, monkeypatch):
     """D1, D2, G1, G2 in turn, each with a default Adam of its own, in ordinary memory layout."""
-    monkeypatch.setattr("sketchlab.training.adam.LARGE_LAYER", large)
+    monkeypatch.setattr("sketchlab.training.optimizer.LARGE_LAYER", large)
     settings = resolve(TINY | {"model.name": "scagan", "train.batch": 2, "train.lr_d": 4e-4})
-    gan = Gan(settings, Team(CPU), torch.float64)
+    gan = Gan(settings, ProcessGroup(CPU), torch.float64)
     g, d = (copy.deepcopy(net).to(memory_format=torch.contiguous_format) for net in (gan.generator, gan.discriminator))
     adam = {
         net: torch.optim.Adam(net.parameters(), lr, (0.5, 0.999)) for nets, lr in ((g, 2e-4), (d, 4e-4)) for net in nets
@@ -66,8 +66,8 @@ def test_a_step_equals_algorithm_1_written_plainly(large, monkeypatch):
 
 
 def test_large_gradients_are_freed_at_once_and_the_model_with_its_run(monkeypatch):
-    monkeypatch.setattr("sketchlab.training.adam.LARGE_LAYER", 2000)
-    gan = Gan(settings := resolve(TINY), Team(CPU), torch.float64)
+    monkeypatch.setattr("sketchlab.training.optimizer.LARGE_LAYER", 2000)
+    gan = Gan(settings := resolve(TINY), ProcessGroup(CPU), torch.float64)
     gan.step(next(batches(settings).of_epoch(1)))
     large = [weight for weight in gan.generator.parameters() if weight.numel() >= 2000]
     assert [weight.grad for weight in large] == [None] * 6  # three of the encoder's, three of the decoder's
@@ -78,7 +78,7 @@ def test_large_gradients_are_freed_at_once_and_the_model_with_its_run(monkeypatc
 
 
 def test_adam_copies_no_gradient():
-    gan = Gan(settings := resolve(TINY), Team(CPU), torch.float64)
+    gan = Gan(settings := resolve(TINY), ProcessGroup(CPU), torch.float64)
     gan.step(next(batches(settings).of_epoch(1)))
     with torch.profiler.profile() as profile:
         gan.optimisers["generator"].step()
@@ -112,7 +112,7 @@ class Launches(TorchDispatchMode):
 def test_a_cuda_graph_could_replay_the_step(keys):
     """Other pairs and a later epoch launch the same kernels. None reads a value back, or leaves the run's device."""
     settings = resolve(TINY | keys | {"train.batch": 1, "train.decay": 1})
-    gan, launched = Gan(settings, Team(CPU), torch.float64), []
+    gan, launched = Gan(settings, ProcessGroup(CPU), torch.float64), []
     for epoch, batch in enumerate(batches(settings, range(3)).of_epoch(1), 1):
         gan.begin_epoch(epoch)
         gan.step(batch)
@@ -127,7 +127,7 @@ def test_a_cuda_graph_could_replay_the_step(keys):
 
 def test_panets_loss_is_the_released_sum():
     settings = resolve(TINY | {"model.name": "panet"})
-    terms = Gan(settings, Team(CPU), torch.float64).step(next(batches(settings).of_epoch(1)))
+    terms = Gan(settings, ProcessGroup(CPU), torch.float64).step(next(batches(settings).of_epoch(1)))
     assert_close(terms["generator"], terms["adversarial"] + 100 * terms["l1"] + 100 * terms["ssim"])
 
 
@@ -136,7 +136,7 @@ def test_mixed_precision_follows_float32(name):
     gradients = []
     for precision in ("float32", "bfloat16"):
         settings = resolve(TINY | {"model.name": name, "model.width": 8, "train.precision": precision})
-        gan = Gan(settings, Team(CPU))
+        gan = Gan(settings, ProcessGroup(CPU))
         gan.begin_epoch(1)
         gan.step(next(batches(settings, dtype=torch.float32).of_epoch(1)))
         gradients.append(torch.cat([w.grad.flatten() for w in gan.generator.parameters() if w.requires_grad]))
@@ -146,7 +146,7 @@ def test_mixed_precision_follows_float32(name):
 
 def test_the_average_follows_the_generator():
     settings = resolve(TINY | {"train.ema": 0.15, "train.batch": 2})
-    gan = Gan(settings, Team(CPU), torch.float64)
+    gan = Gan(settings, ProcessGroup(CPU), torch.float64)
     expected = copy.deepcopy(gan.generator.state_dict())
     for decay, batch in zip((0.1, 0.15), batches(settings).of_epoch(1), strict=True):  # it warms up from 1/10
         gan.step(batch)
@@ -163,7 +163,9 @@ def test_panets_rate_falls_tenfold_after_epoch_200():
 @pytest.mark.parametrize(("pairs", "workers", "batch"), [(7, 2, 1), (7, 3, 2), (1, 2, 1), (8, 2, 4)])
 def test_workers_meet_every_pair_once_an_epoch(pairs, workers, batch):
     settings = resolve(TINY | {"train.batch": batch})
-    shares = [list(batches(settings, range(pairs), Team(CPU, rank, workers)).of_epoch(3)) for rank in range(workers)]
+    shares = [
+        list(batches(settings, range(pairs), ProcessGroup(CPU, rank, workers)).of_epoch(3)) for rank in range(workers)
+    ]
     met = [image.sum().item() for share in shares for step in share if step.weight for image in step.source]
     [whole] = batches(settings.changed("train", batch=pairs), range(pairs)).of_epoch(3)
     assert sorted(met) == pytest.approx(sorted(whole.source.sum((1, 2, 3)).tolist()))
@@ -201,7 +203,7 @@ def test_masks_sum_to_one_on_the_face_and_to_nothing_in_the_padding():
 def test_the_perceptual_loss_takes_its_network_from_the_hub():
     keys = TINY | {"loss.perceptual": 5, "loss.perceptual_network": "timm/resnet18.a1_in1k"}
     settings = resolve(keys | {"loss.perceptual_layers": "act1,layer2"})
-    terms = Gan(settings, Team(CPU)).step(next(batches(settings, dtype=torch.float32).of_epoch(1)))
+    terms = Gan(settings, ProcessGroup(CPU)).step(next(batches(settings, dtype=torch.float32).of_epoch(1)))
     assert terms["perceptual"].min() > 0
     assert_close(terms["generator"], terms["adversarial"] + 10 * terms["l1"] + 5 * terms["perceptual"])
     with pytest.raises(UserError, match=r"names relu1_1, which timm/resnet18\.a1_in1k lacks\. It has act1, layer1"):

@@ -4,9 +4,9 @@ from safetensors.torch import load_file
 from torch.testing import assert_close
 
 from sketchlab.config.settings import TrainSettings
+from sketchlab.record.tensor_files import parked, read_tensors, write_tensors
 from sketchlab.storage import Folder
 from sketchlab.training.loop import checkpoint_interval
-from sketchlab.training.tensor_files import parked, read_tensors, write_tensors
 
 
 def awkward_tensors():

@@ -8,10 +8,10 @@ from typing import Any
 
 from sketchlab.analysis.verdicts import Comparison, Design, compare, interval
 from sketchlab.config.settings import Keys
+from sketchlab.config.study import BASE, Ablation
 from sketchlab.metrics import LOWER_IS_BETTER, in_order
 from sketchlab.record.events import Scores
 from sketchlab.record.state import Run, State
-from sketchlab.study.spec import BASE, Ablation
 
 
 @dataclass(frozen=True)

@@ -1,14 +1,16 @@
 """How long a study's runs take, and so how far it has got and how long the rest will take."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import NamedTuple
 
-from sketchlab.analysis.completion import latest_single_run, runs_done
-from sketchlab.analysis.workload import Stage, Tally, share_done, tallies
+from sketchlab.analysis.progress import Stage, StageCount, latest_single_run, runs_done, share_done, stage_counts
+from sketchlab.errors import counted
 from sketchlab.record.state import Run, State
 
 
 @dataclass(frozen=True)
-class Leg:
+class Segment:
     """The part of a study whose progress is shown. It has a name unless it is all that is left."""
 
     name: str
@@ -21,24 +23,24 @@ class Leg:
         return min(1, sum(self.shares.get(run, 0) * part for run, part in done.items()))
 
 
-def present_leg(state: State) -> Leg:
+def present_segment(state: State) -> Segment:
     """Small trials say nothing of a full run's pace, so a search with a scale is followed apart from the rest."""
-    every = tallies(state)
-    barren = {(tally.stage.base, tally.stage.row) for tally in every if tally.is_barren}
+    every = stage_counts(state)
+    barren = {(count.stage.base, count.stage.row) for count in every if count.has_no_usable_trial}
     searching = any(
-        tally.stage.small and tally.settled < tally.expected
-        for tally in every
-        if tally.stage.phase == "search" or (tally.stage.base, tally.stage.row) not in barren  # or none will follow
+        count.stage.small and count.settled < count.expected
+        for count in every
+        if count.stage.phase == "search" or (count.stage.base, count.stage.row) not in barren  # or none will follow
     )
-    followed = [tally for tally in every if tally.stage.small == searching]
+    followed = [count for count in every if count.stage.small == searching]
     if len(paces := _paces(followed)) < len(followed):
-        paces = {tally.stage: 1 for tally in followed}
-    whole = sum(paces[tally.stage] * tally.expected for tally in followed)
-    return Leg(
+        paces = {count.stage: 1 for count in followed}
+    whole = sum(paces[count.stage] * count.expected for count in followed)
+    return Segment(
         name="the search" if searching else "",
-        settled=sum(tally.settled for tally in followed),
-        expected=sum(tally.expected for tally in followed),
-        shares={run.id: paces[tally.stage] / whole for tally in followed for run in tally.runs},
+        settled=sum(count.settled for count in followed),
+        expected=sum(count.expected for count in followed),
+        shares={run.id: paces[count.stage] / whole for count in followed for run in count.runs},
     )
 
 
@@ -47,7 +49,7 @@ def seconds_left(state: State) -> float | None:
     if single := latest_single_run(state):
         pace = _seconds_per_run([single])
         return None if pace is None else pace * (1 - share_done(single))
-    stages = tallies(state)
+    stages = stage_counts(state)
     if len(paces := _paces(stages)) < len(stages):
         return None
     work = sum(paces[stage] * (count - sum(map(share_done, runs))) for stage, runs, count in stages)
@@ -55,7 +57,7 @@ def seconds_left(state: State) -> float | None:
     return work / max(1, min(state.declared.allocation.concurrency, expected - done))
 
 
-def _paces(stages: list[Tally]) -> dict[Stage, float]:
+def _paces(stages: list[StageCount]) -> dict[Stage, float]:
     """The seconds that a run of each stage takes, where that can be told. Rows can differ several times over.
 
     A stage that has not begun borrows from the nearest runs of its size: its row's, its base's, or the study's.
@@ -77,3 +79,45 @@ def _groups(stage: Stage) -> list[tuple[object, ...]]:
 def _seconds_per_run(runs: list[Run]) -> float | None:
     trained = sum(run.epoch / run.epochs for run in runs)
     return sum(run.seconds for run in runs) / trained if trained else None
+
+
+class ProgressReport(NamedTuple):
+    done: float  # a share of the present leg
+    detail: str
+    segment: str
+    done_before: float  # when this job began the leg
+
+
+class ProgressTracker:
+    """It is read many times a second, so the runs that are not under way are counted only when told."""
+
+    def __init__(self, state: State) -> None:
+        self._state, self._segment = state, present_segment(state)
+        self._at_start = self._at_count = self._shares_done()
+        self.count()
+
+    def count(self) -> None:
+        segment, self._at_count = present_segment(self._state), self._shares_done()
+        if segment.name != self._segment.name:
+            self._at_start = self._at_count
+        # Weighed anew, as each row's pace becomes known.
+        self._segment, self._done, self._done_before = (
+            segment,
+            segment.share(self._at_count),
+            segment.share(self._at_start),
+        )
+
+    def read(self, epochs: Mapping[Run, int]) -> ProgressReport:
+        """`epochs` has each run under way, and the last epoch that it told of."""
+        segment, objective = self._segment, self._state.study.objective
+        since = {
+            run.id: max(0, share_done(run, epoch) - self._at_count.get(run.id, 0)) for run, epoch in epochs.items()
+        }
+        detail = f"{segment.settled} of {counted(segment.expected, 'run')}"
+        if scored := [run for run in epochs if not run.settled and run.best(objective)]:
+            best = max(scored, key=lambda run: run.merit(objective))
+            detail += f", validation {objective} {best.score(objective):.4f}"
+        return ProgressReport(min(1, self._done + segment.share(since)), detail, segment.name, self._done_before)
+
+    def _shares_done(self) -> dict[str, float]:
+        return {run.id: share_done(run) for run in self._state.active()}

@@ -4,8 +4,8 @@ import math
 import statistics
 
 from sketchlab.config.settings import Keys
+from sketchlab.config.study import BASE, Search
 from sketchlab.record.state import Run, State
-from sketchlab.study.spec import BASE, Search
 
 EDGE = 0.1  # of a range, on its own scale
 

@@ -34,7 +34,7 @@ def align(
 
     Example: sketchlab align originals --out aligned
     """
-    from sketchlab.faces.aligning import Options, align_folder
+    from sketchlab.data.faces.aligning import Options, align_folder
 
     options = Options(
         landmarks=landmarks,

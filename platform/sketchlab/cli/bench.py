@@ -25,13 +25,13 @@ def step(
 
     from sketchlab.config.resolve import resolve
     from sketchlab.config.yaml_text import parse_overrides
-    from sketchlab.training.hardware import choose_device, device_name, fastest_precision, with_precision
-    from sketchlab.training.timing import Stopwatch
+    from sketchlab.hardware import choose_device, device_name, fastest_precision
+    from sketchlab.training.timing import StepTimer
 
     keys = {"model.name": model, "data.size": size, "train.batch": batch} | parse_overrides(overrides or [])
     chosen = choose_device(device)
-    settings = with_precision(resolve(keys), fastest_precision(chosen))
+    settings = resolve(keys).with_precision(fastest_precision(chosen))
     work = "forward pass in float32" if infer else f"training step in {settings.train.precision}"
     print(f"{model} ({settings.model.preset}) {work}, on {device_name(chosen)} with {torch.get_num_threads()} threads")
-    watch = Stopwatch(settings, chosen)
-    print(f"{watch.forward(steps) if infer else watch.step(steps):.4f}")
+    timer = StepTimer(settings, chosen)
+    print(f"{timer.forward(steps) if infer else timer.step(steps):.4f}")

@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from sketchlab.cli.options import Device
-from sketchlab.defaults import DEFAULT_OUT
+from sketchlab.environment import DEFAULT_OUT
 from sketchlab.errors import counted
 
 Masks = Annotated[
@@ -36,9 +36,9 @@ def draw(
 
     Example: sketchlab draw ~/sketchlab-runs/demo/best/panet holiday/ --out sketches/
     """
-    from sketchlab import drawing
+    from sketchlab import api
 
-    drawn = drawing.draw(
+    drawn = api.draw(
         model,
         photos,
         out,

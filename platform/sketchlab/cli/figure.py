@@ -7,7 +7,7 @@ import typer
 
 from sketchlab.cli.draw import MaskLayout, Masks
 from sketchlab.cli.options import Device, Out
-from sketchlab.defaults import DEFAULT_OUT
+from sketchlab.environment import DEFAULT_OUT
 from sketchlab.errors import UserError
 
 
@@ -40,8 +40,8 @@ def figure(
 
     Example: sketchlab figure panet-table4 sampling --pixel 100,140
     """
-    from sketchlab.figures.choices import Choices
-    from sketchlab.figures.make import make_figures
+    from sketchlab.report.figures.choices import Choices
+    from sketchlab.report.figures.make import make_figures
     from sketchlab.report.find import find_record
 
     choices = Choices(

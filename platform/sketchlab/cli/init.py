@@ -30,7 +30,7 @@ def init(
         raise UserError(f"{out} exists, and is never overwritten. Name another file with --out.")
 
     from sketchlab.config.imports import look_again
-    from sketchlab.planning.first_study import first_study
+    from sketchlab.preflight.first_study import first_study
 
     look_again(out.parent)
     study = first_study(source, model, mask_layout)

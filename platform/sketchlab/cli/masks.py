@@ -22,7 +22,7 @@ def masks(
 
     Example: sketchlab masks cuhk
     """
-    from sketchlab.faces.masking import SOFT_LAYOUT, make_masks
+    from sketchlab.data.faces.masking import SOFT_LAYOUT, make_masks
 
     result = make_masks(folder, out, parser, soft=soft, overwrite=overwrite, batch=batch)
     print(f"Wrote {counted(result.written, 'model-labelled mask')} to {some(result.folders)}.")

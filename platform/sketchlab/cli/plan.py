@@ -5,11 +5,11 @@ import typer
 
 from sketchlab.cli.options import Data, Device, Json, Out, Overrides, StudyName
 from sketchlab.cli.output import print_json, print_table
-from sketchlab.defaults import DEFAULT_OUT
+from sketchlab.environment import DEFAULT_OUT
 from sketchlab.errors import counted
 
 if TYPE_CHECKING:
-    from sketchlab.study.spec import Study
+    from sketchlab.config.study import Study
 
 
 def plan(
@@ -25,23 +25,23 @@ def plan(
 
     Example: sketchlab plan panet-table5 --data faces/ ablation.seeds.max=20
     """
+    from sketchlab.config.load import load_study
     from sketchlab.config.yaml_text import parse_overrides
-    from sketchlab.planning.cost import peak_memory, plan_rows
-    from sketchlab.planning.setup import set_up
-    from sketchlab.planning.stale import refuse_forgotten_data, review
-    from sketchlab.planning.switches import Switches
+    from sketchlab.hardware import choose_device, device_name, fastest_precision
+    from sketchlab.preflight.cost import peak_memory, plan_rows
+    from sketchlab.preflight.setup import set_up
+    from sketchlab.preflight.stale import refuse_forgotten_data, review
+    from sketchlab.preflight.switches import SwitchChecker
     from sketchlab.record.events import Allocation
     from sketchlab.record.journal import Record
     from sketchlab.storage import Folder
-    from sketchlab.study.load import load_study
-    from sketchlab.training.hardware import choose_device, device_name, fastest_precision
 
     spec, chosen = load_study(study, parse_overrides(overrides or [])), choose_device(device)
     record = Record(Folder.at(out) / spec.name)
     state = record.state
     refuse_forgotten_data(state, data)
     setup = set_up(spec, data, need_weights=False)
-    Switches(setup).refuse_dead_ones()
+    SwitchChecker(setup).refuse_those_without_effect()
     precision = state.declared.precision if state.runs else fastest_precision(chosen)
     setup = replace(setup, precision=precision, allocation=Allocation(workers=spec.resources.workers))
     found = review(setup, record)
@@ -53,7 +53,7 @@ def plan(
         "runs_done": sum(row.runs_done for row in rows),
         "variants": [asdict(row) for row in rows],
         "redo": found.reasons(),
-        "problems": sorted({why for ground in setup.grounds.values() for why in ground.missing_weights.values()}),
+        "problems": sorted({why for inputs in setup.inputs.values() for why in inputs.missing_weights.values()}),
     }
     if timing:
         # A run holds two checkpoints, and a third while it is written.

@@ -3,7 +3,7 @@ from typing import Annotated
 import typer
 
 from sketchlab.cli.options import Data, Out, Overrides
-from sketchlab.defaults import DEFAULT_OUT
+from sketchlab.environment import DEFAULT_OUT
 
 
 def run(

@@ -14,8 +14,8 @@ def schema(
 
     Example: sketchlab schema > study.schema.json
     """
-    from sketchlab.study.reference import settings_reference
-    from sketchlab.study.schema import study_schema
+    from sketchlab.config.reference import settings_reference
+    from sketchlab.config.schema import study_schema
 
     if markdown:
         print(settings_reference(), end="")

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 from sketchlab.cli.options import Json, Out
 from sketchlab.cli.output import print_json, print_table
 from sketchlab.cli.report import RecordedStudy
-from sketchlab.defaults import DEFAULT_OUT
+from sketchlab.environment import DEFAULT_OUT
 from sketchlab.progress import duration
 
 if TYPE_CHECKING:

@@ -4,7 +4,7 @@ import math
 import shlex
 
 from sketchlab.analysis.ablation import tables
-from sketchlab.analysis.completion import latest_single_run
+from sketchlab.analysis.progress import latest_single_run
 from sketchlab.analysis.search import best_run, ranked_trials
 from sketchlab.cli.output import print_table
 from sketchlab.errors import some

@@ -14,17 +14,17 @@ import torch
 import yaml
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
-from sketchlab.cluster.capacity import Nodes
 from sketchlab.cluster.worker import unshared, worker_device
 from sketchlab.config.settings import Precision
+from sketchlab.engine.capacity import Nodes
 from sketchlab.errors import UserError
-from sketchlab.planning.footprint import runs_that_fit
-from sketchlab.planning.setup import Setup
+from sketchlab.hardware import fastest_precision
+from sketchlab.preflight.cost import runs_that_fit
+from sketchlab.preflight.setup import Setup
 from sketchlab.progress import LOG_INTERVAL_SECONDS, duration, say
 from sketchlab.record.events import Allocation
 from sketchlab.storage import Folder
-from sketchlab.training.hardware import fastest_precision
-from sketchlab.training.supplies import Supplies
+from sketchlab.training.assets import Assets
 
 T = TypeVar("T")
 
@@ -72,13 +72,13 @@ def dead_nodes() -> set[str]:
 
 
 @dataclass(frozen=True)
-class Sighting:
+class WorkerInfo:
     precision: Precision
     device: str
     sees_folder: bool
 
 
-def look_from_a_worker(allocation: Allocation, workers: int, folder: Folder) -> Precision:
+def precision_on_workers(allocation: Allocation, workers: int, folder: Folder) -> Precision:
     """Checks that workers can use the study's folder, and returns the precision that suits their hardware.
 
     So many `workers` are asked that the autoscaler starts all the study's machines now, not after the first.
@@ -91,11 +91,11 @@ def look_from_a_worker(allocation: Allocation, workers: int, folder: Folder) -> 
     return seen.precision
 
 
-def measure_on_a_worker(setup: Setup, depots: Folder | None) -> int:
+def measure_on_a_worker(setup: Setup, shared_folder: Folder | None) -> int:
     """How many of the study's runs fit on a GPU. `setup` allots a whole one."""
-    supplies = {base: ground.supplies(depots) for base, ground in setup.grounds.items()}
+    assets = {base: inputs.assets(shared_folder) for base, inputs in setup.inputs.items()}
     try:
-        return _ask_any(partial(_measure, replace(setup, grounds={}), supplies), setup.allocation, 1, retries=2)
+        return _ask_any(partial(_measure, replace(setup, inputs={}), assets), setup.allocation, 1, retries=2)
     except ray.exceptions.RayError as error:  # a run that meets the same fault will report it, and the others go on
         say(f"That failed, so each run gets a GPU of its own: {str(error).strip().splitlines()[-1]}")
         return 1
@@ -134,16 +134,16 @@ def check_nodes_share(folder: Folder) -> None:
         raise UserError(unshared(folder))
 
 
-def _look(allocation: Allocation, folder: Folder) -> Sighting:
+def _look(allocation: Allocation, folder: Folder) -> WorkerInfo:
     device = worker_device(allocation)
-    return Sighting(fastest_precision(device), device.type, bool((folder / "lease").names()))
+    return WorkerInfo(fastest_precision(device), device.type, bool((folder / "lease").names()))
 
 
-def _measure(setup: Setup, supplies: dict[str, Supplies]) -> int:
+def _measure(setup: Setup, assets: dict[str, Assets]) -> int:
     if (device := worker_device(setup.allocation)).type == "cpu":
         return 1
     torch.set_num_threads(setup.allocation.cpus)
     [here] = (node["Resources"] for node in ray.nodes() if node["NodeID"] == ray.get_runtime_context().get_node_id())
     # Ray's figures heed a container's limit. A study leaves the object store all but empty.
     memory = here["memory"] + here["object_store_memory"]
-    return runs_that_fit(setup, supplies, device, memory / here["GPU"])
+    return runs_that_fit(setup, assets, device, memory / here["GPU"])

@@ -10,14 +10,14 @@ from typing import Any
 import ray
 from ray import tune
 
-from sketchlab.cluster.crew import Crew, CrewLostError
 from sketchlab.cluster.nodes import HEAD
+from sketchlab.cluster.train_job import TrainJob, TrainJobError
 from sketchlab.cluster.worker import Started, work, worker_device
 from sketchlab.errors import UserError
 from sketchlab.record.events import Allocation, Ended, Reported
+from sketchlab.training.distributed import ProcessGroup
 from sketchlab.training.isolation import ProcessLostError
-from sketchlab.training.task import Message, Task
-from sketchlab.training.team import Team
+from sketchlab.training.loop import Message, Task
 
 IDLE_SECONDS = 10
 
@@ -33,7 +33,7 @@ class Trial(tune.Trainable):
     """Each step is one message of the loop. Between steps the loop waits, so Tune can stop it without killing it."""
 
     def setup(self, config: dict[str, Any]) -> None:
-        self._crew: Crew | None = None
+        self._train_job: TrainJob | None = None
         self._idle: threading.Timer | None = None
         self._messages = self._host(config)
 
@@ -43,8 +43,8 @@ class Trial(tune.Trainable):
     def rest(self) -> None:
         """The run is over. Tune may hold this actor in reserve for hours, while others wait for its crew's GPUs."""
         self._messages.close()
-        if self._crew and not self._idle:
-            self._idle = threading.Timer(IDLE_SECONDS, self._crew.dismiss)
+        if self._train_job and not self._idle:
+            self._idle = threading.Timer(IDLE_SECONDS, self._train_job.dismiss)
             self._idle.start()
 
     def reset_config(self, new_config: dict[str, Any]) -> bool:
@@ -54,8 +54,8 @@ class Trial(tune.Trainable):
 
     def cleanup(self) -> None:
         self._wake()
-        if self._crew:
-            self._crew.dismiss()
+        if self._train_job:
+            self._train_job.dismiss()
 
     def _wake(self) -> None:
         self._messages.close()
@@ -68,18 +68,20 @@ class Trial(tune.Trainable):
         task: Task = config["task"]
         allocation: Allocation = config["allocation"]
         if allocation.workers > 1:
-            if not (self._crew and self._crew.is_ready):
-                self._crew = Crew(allocation, config["timeout"])
+            if not (self._train_job and self._train_job.is_ready):
+                self._train_job = TrainJob(allocation, config["timeout"])
             try:
-                yield from self._crew.execute(task)
-            except CrewLostError:
-                self._crew.dismiss()
+                yield from self._train_job.execute(task)
+            except TrainJobError:
+                self._train_job.dismiss()
                 raise
             return
         yield Started([ray.get_runtime_context().get_node_id()])
         reported_at = time.monotonic()
         try:
-            with closing(work(task, allocation, Team(worker_device(allocation)), config["timeout"])) as messages:
+            with closing(
+                work(task, allocation, ProcessGroup(worker_device(allocation)), config["timeout"])
+            ) as messages:
                 for message in messages:
                     reported_at = time.monotonic() if isinstance(message, Reported) else reported_at
                     yield message

@@ -9,10 +9,9 @@ import torch
 from sketchlab.errors import UserError
 from sketchlab.record.events import Allocation
 from sketchlab.storage import Folder
+from sketchlab.training.distributed import ProcessGroup
 from sketchlab.training.isolation import execute_isolated
-from sketchlab.training.loop import execute
-from sketchlab.training.task import Message, Task
-from sketchlab.training.team import Team
+from sketchlab.training.loop import Message, Task, execute
 
 NVIDIA = "0x10de"  # its PCI vendor number
 
@@ -33,12 +32,12 @@ def worker_device(allocation: Allocation) -> torch.device:
     return torch.device("cuda" if allocation.gpus else "cpu")
 
 
-def work(task: Task, allocation: Allocation, team: Team, timeout: float) -> Generator[Message, None, None]:
+def work(task: Task, allocation: Allocation, group: ProcessGroup, timeout: float) -> Generator[Message, None, None]:
     """The training loop, as a worker runs it."""
     torch.set_num_threads(allocation.cpus)  # more threads than CPUs make a step several times slower
-    if task.supplies.data.depot and task.supplies.data.depot.local and not task.supplies.data.depot.names():
-        raise UserError(unshared(task.supplies.data.depot))
-    return execute_isolated(task, team, timeout) if task.sources else execute(task, team)
+    if task.assets.data.copies and task.assets.data.copies.local and not task.assets.data.copies.names():
+        raise UserError(unshared(task.assets.data.copies))
+    return execute_isolated(task, group, timeout) if task.sources else execute(task, group)
 
 
 def unshared(folder: Folder) -> str:

@@ -208,3 +208,7 @@ class Settings(Section):
     def changed(self, section: str, **values: object) -> "Settings":
         """A copy with other values, which are not checked, in one section."""
         return self.model_copy(update={section: getattr(self, section).model_copy(update=values)})
+
+    def with_precision(self, fastest: Precision | None) -> "Settings":
+        """A copy in which `auto` is replaced, once the hardware is known."""
+        return self.changed("train", precision=fastest) if fastest and self.train.precision == "auto" else self

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn import functional
 
-from sketchlab.exact import exact_inference
+from sketchlab.hardware import exact_inference
 from sketchlab.hub import find_weights, load_timm
 from sketchlab.images import Pixels, Size, rgb
 from sketchlab.metrics.inception import canonical_weights, load_inception

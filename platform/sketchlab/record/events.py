@@ -7,7 +7,7 @@ from typing import Annotated, Literal, Self
 from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
 
 from sketchlab.config.settings import Keys, Precision
-from sketchlab.study.spec import Study
+from sketchlab.config.study import Study
 
 FORMAT = 3  # each version only adds fields, all with defaults
 BUILT_IN = "built-in faces"  # in place of the data's location

@@ -5,6 +5,7 @@ from bisect import insort
 from collections import defaultdict
 from dataclasses import dataclass, field
 
+from sketchlab.config.study import BASE, Study
 from sketchlab.metrics import LOWER_IS_BETTER
 from sketchlab.record.events import (
     Chosen,
@@ -19,7 +20,6 @@ from sketchlab.record.events import (
     Retired,
     Scores,
 )
-from sketchlab.study.spec import BASE, Study
 
 
 def merit(score: float, objective: str) -> float:

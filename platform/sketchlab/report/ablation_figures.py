@@ -2,9 +2,9 @@
 
 import math
 
-from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.predictor import Artist
 from matplotlib.ticker import MaxNLocator
 
 from sketchlab.analysis.ablation import Table

@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 
 from sketchlab.analysis.ablation import Row, Spread, Table, tables
-from sketchlab.analysis.completion import is_finished
+from sketchlab.analysis.progress import is_finished
 from sketchlab.analysis.verdicts import Comparison, LostRuns, Verdict
 from sketchlab.errors import counted
 from sketchlab.metrics import in_order

@@ -6,6 +6,7 @@ from matplotlib.figure import Figure
 
 from sketchlab.analysis.ablation import Table
 from sketchlab.analysis.search import best_run, confirmations, confirmed_standing, ranked_trials
+from sketchlab.config.study import BASE, Search
 from sketchlab.errors import counted
 from sketchlab.record.journal import Record
 from sketchlab.record.state import Run, State
@@ -16,7 +17,6 @@ from sketchlab.report.cells import Sheet, sheet_of
 from sketchlab.report.plotting import Chart, chart
 from sketchlab.report.samples import Gallery, galleries
 from sketchlab.report.search_figures import progress, trade_off
-from sketchlab.study.spec import BASE, Search
 
 FEWEST_LEADERS = 3
 

@@ -2,11 +2,11 @@
 
 from pathlib import Path
 
+from sketchlab.config.load import LARGEST_FILE, shipped_studies
 from sketchlab.config.yaml_text import parse_yaml
 from sketchlab.errors import UserError, suggest
 from sketchlab.record.journal import Record, holds_a_study, studies_in
 from sketchlab.storage import Folder
-from sketchlab.study.load import LARGEST_FILE, shipped_studies
 
 
 def find_record(study: str, out: str) -> Record:

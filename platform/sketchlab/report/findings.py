@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Collection
 
 from sketchlab.analysis.ablation import Row, Table
-from sketchlab.analysis.completion import barren_searches, is_finished, runs_done
+from sketchlab.analysis.progress import is_finished, runs_done, searches_without_usable_trial
 from sketchlab.analysis.search import best_run, confirmations, edges
 from sketchlab.analysis.verdicts import MIN_PAIRS, LostRuns, Verdict
 from sketchlab.errors import counted
@@ -36,7 +36,7 @@ def cautions(state: State, tables: Collection[Table]) -> list[str]:
     found = [
         f"The search of {words.subject(state, base, row)} has no usable trial "
         f"({endings(state.runs_of(base, row, 'search'))})."
-        for base, row in barren_searches(state)
+        for base, row in searches_without_usable_trial(state)
     ]
     if state.study.objective in FOND_OF_GRAIN:
         doubts = [

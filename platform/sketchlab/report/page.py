@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from sketchlab.analysis.ablation import tables
-from sketchlab.analysis.workload import tallies
+from sketchlab.analysis.progress import stage_counts
 from sketchlab.errors import counted, some
 from sketchlab.record.journal import Record
 from sketchlab.report import findings, recipe, words
@@ -38,7 +38,7 @@ def render(record: Record, faces: bool = True) -> tuple[str, dict[str, bytes]]:
             faces=faces,
             stages=[
                 (words.subject(state, stage.base), stage.row, stage.phase, findings.endings(runs))
-                for stage, runs, _ in tallies(state)
+                for stage, runs, _ in stage_counts(state)
                 if runs
             ],
             troubles={

@@ -5,12 +5,12 @@ from typing import Any
 
 import yaml
 
+from sketchlab.config.study import Base, Study
 from sketchlab.errors import counted
 from sketchlab.progress import duration
 from sketchlab.record.events import BUILT_IN
 from sketchlab.record.state import State
 from sketchlab.report import words
-from sketchlab.study.spec import Base, Study
 
 
 def study_yaml(study: Study) -> str:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, cast
 
-from sketchlab.analysis.completion import barren_searches, is_finished, latest_single_run
+from sketchlab.analysis.progress import is_finished, latest_single_run, searches_without_usable_trial
 from sketchlab.analysis.search import best_run
 from sketchlab.config.settings import Keys
 from sketchlab.errors import counted
@@ -56,7 +56,7 @@ class Results:
         # A search that was cut short may yet find a usable trial.
         hopeless = any(
             not self.halted or len(state.runs_of(base, row, "search")) >= search.trials
-            for base, row in barren_searches(state)
+            for base, row in searches_without_usable_trial(state)
             if (search := state.study.bases[base].search)
         )
         # A search that has named its winner needs none of its failed trials.

@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from PIL import Image
 
 from sketchlab.analysis.search import best_run
+from sketchlab.config.study import BASE
 from sketchlab.record.journal import Record
 from sketchlab.record.state import Run, Scored
 from sketchlab.report import words
-from sketchlab.study.spec import BASE
 
 STRIP_ROWS = ("input", "drawing", "reference")
 

@@ -4,9 +4,8 @@ import math
 from collections import Counter
 from dataclasses import dataclass
 
-from sketchlab.analysis.completion import is_finished, latest_single_run, runs_done
 from sketchlab.analysis.pace import seconds_left
-from sketchlab.analysis.workload import tallies
+from sketchlab.analysis.progress import is_finished, latest_single_run, runs_done, stage_counts
 from sketchlab.config.settings import Keys
 from sketchlab.record.state import Run, State
 
@@ -52,7 +51,7 @@ class Status:
 
 def status_of(state: State, now: float) -> Status:
     objective, single = state.study.objective, latest_single_run(state)
-    stages = [] if single else tallies(state)
+    stages = [] if single else stage_counts(state)
     leaders = [run for stage, runs, _ in stages if stage.phase == "search" for run in _leaders(runs, objective)]
     done, expected = runs_done(state)
     return Status(

@@ -4,7 +4,7 @@ import re
 
 import pyarrow.parquet as pq
 
-from sketchlab.analysis.completion import latest_single_run
+from sketchlab.analysis.progress import latest_single_run
 from sketchlab.record.journal import Record
 from sketchlab.report import frames
 from sketchlab.report.best import write_best

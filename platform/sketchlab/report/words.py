@@ -8,10 +8,10 @@ from collections.abc import Iterable, Mapping, Sequence
 import yaml
 
 from sketchlab.config.settings import Keys
+from sketchlab.config.study import BASE
 from sketchlab.errors import counted
 from sketchlab.metrics import LOWER_IS_BETTER, METRICS, in_order
 from sketchlab.record.state import Run, State
-from sketchlab.study.spec import BASE
 
 MISSING = "–"
 NAMES = {"scoot": "Scoot", "fsim": "FSIM", "fid": "FID", "nlda": "NLDA", "gain": "gain"}

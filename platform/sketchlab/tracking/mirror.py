@@ -8,9 +8,9 @@ from filelock import FileLock
 from mlflow.entities import ExperimentTag
 
 from sketchlab.analysis.search import best_run
+from sketchlab.config.study import BASE
 from sketchlab.record.run_files import GENERATOR
 from sketchlab.report.views import PAGE, TABLE_BY_SET, TABLES
-from sketchlab.study.spec import BASE
 from sketchlab.tracking.destination import digest
 from sketchlab.tracking.experiments import experiment_for
 from sketchlab.tracking.history import History

@@ -6,12 +6,12 @@ import numpy as np
 
 from sketchlab.errors import UserError
 from sketchlab.images import Pixels
-from sketchlab.training.artist import Artist
+from sketchlab.inference.predictor import Predictor
 
 
 @dataclass(frozen=True)
 class Drawings:
-    artist: Artist
+    predictor: Predictor
 
     def predict(self, model_input: Pixels | dict[str, Pixels], params: object = None) -> Pixels:
         """Images of shape (count, height, width, 1 or 3), alone or as `images` beside their `masks`."""
@@ -22,8 +22,8 @@ class Drawings:
             raise UserError(f"The images have shape {images.shape}. Pass (count, height, width, 1 or 3).")
         if len(masks) != len(images):
             raise UserError(f"There are {len(images)} images and {len(masks)} masks. Pass masks for each image.")
-        return np.stack([self.artist.draw(*inputs) for inputs in zip(images, masks, strict=True)])
+        return np.stack([self.predictor.draw(*inputs) for inputs in zip(images, masks, strict=True)])
 
 
 def _load_pyfunc(path: str) -> Drawings:
-    return Drawings(Artist.load(path))
+    return Drawings(Predictor.load(path))

@@ -9,12 +9,12 @@ import numpy as np
 
 from sketchlab.analysis.ablation import Row, Table, tables
 from sketchlab.config.settings import Keys
+from sketchlab.config.study import BASE
 from sketchlab.record.events import Scores
 from sketchlab.record.state import Run, Scored, State, merit
 from sketchlab.report.by_set import set_rows
 from sketchlab.report.cells import verdict_of
 from sketchlab.report.runs import objective_of
-from sketchlab.study.spec import BASE
 from sketchlab.tracking.destination import digest, without_credentials
 from sketchlab.tracking.history import History
 

@@ -1,4 +1,4 @@
-"""From 8-bit images to the tensors that networks take, and the order in which a run meets them."""
+"""The order in which a run meets its training pairs, and their augmentation."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -10,35 +10,11 @@ import torch.nn.functional as F
 from numpy.typing import NDArray
 from torch import Tensor
 
-from sketchlab.config.settings import DataSettings, Settings
+from sketchlab.config.settings import Settings
 from sketchlab.data.fitted import Fitted
-from sketchlab.training.team import Team
+from sketchlab.inference.tensors import image_tensor, mask_tensor, upload
+from sketchlab.training.distributed import ProcessGroup
 from sketchnets import augment
-
-Bytes = NDArray[np.uint8]  # (B, H, W, C)
-
-
-def upload(values: NDArray[np.generic], device: torch.device) -> Tensor:
-    """From pinned memory, since any other copy makes the host wait until the GPU has caught up."""
-    tensor = torch.from_numpy(values)
-    return tensor.pin_memory().to(device, non_blocking=True) if device.type == "cuda" else tensor.to(device)
-
-
-def image_tensor(pixels: Bytes, device: torch.device, dtype: torch.dtype = torch.float32) -> Tensor:
-    """(B, C, H, W) in [-1, 1], channels-last"""
-    return upload(pixels, device).permute(0, 3, 1, 2).to(dtype) / 127.5 - 1
-
-
-def mask_tensor(weights: Bytes, data: DataSettings, device: torch.device, dtype: torch.dtype = torch.float32) -> Tensor:
-    """(B, 8, H, W) in [0, 1], channels-last"""
-    masks = upload(weights, device).to(dtype)
-    total = masks.sum(3, keepdim=True)
-    if data.masks == "hard":
-        masks = F.one_hot(masks.argmax(3), masks.shape[3]).to(dtype) * (total > 0)
-    else:
-        # Weights that summed to 1 before they were rounded to bytes do so again.
-        masks = masks / torch.where(total >= 255 - masks.shape[3], total, 255)
-    return masks.permute(0, 3, 1, 2)
 
 
 @dataclass(frozen=True)
@@ -60,15 +36,15 @@ class Batches:
         images: Fitted,
         rows: Sequence[int],
         settings: Settings,
-        team: Team,
+        group: ProcessGroup,
         with_masks: bool,
         dtype: torch.dtype = torch.float32,
     ) -> None:
-        self._rows, self._settings, self._team, self._dtype = np.array(rows), settings, team, dtype
+        self._rows, self._settings, self._group, self._dtype = np.array(rows), settings, group, dtype
         pair = images.photos, images.sketches
         self._sources, self._targets = pair if settings.data.direction == "photo-to-sketch" else pair[::-1]
         self._masks = images.masks if with_masks else None
-        self._step_size = settings.train.batch * team.size
+        self._step_size = settings.train.batch * group.size
 
     def __len__(self) -> int:
         return math.ceil(len(self._rows) / self._step_size)
@@ -80,21 +56,21 @@ class Batches:
         draws = random.random((len(order), 3 + augment.DRAWS))
         for first in range(0, len(order), self._step_size):
             step = np.arange(first, min(first + self._step_size, len(order)))
-            share = step[self._team.rank :: self._team.size]
+            share = step[self._group.rank :: self._group.size]
             # A worker without a pair must still take part in the exchange of gradients.
             mine = share if len(share) else step[:1]
-            weight = self._team.size / len(step) if len(share) else 0
+            weight = self._group.size / len(step) if len(share) else 0
             yield self._load(order[mine], draws[mine], weight)
 
     def _load(self, rows: NDArray[np.int64], draws: NDArray[np.float64], weight: float) -> Batch:
-        place = self._team.device, self._dtype
+        place = self._group.device, self._dtype
         source, target = (
             self._moved(image_tensor(part[rows], *place), draws) for part in (self._sources, self._targets)
         )
         masks = None
         if self._masks is not None:
             masks = self._moved(mask_tensor(self._masks[rows], self._settings.data, *place), draws)
-        return Batch(source, target, masks, upload(draws[:, 3:], self._team.device).to(self._dtype), weight)
+        return Batch(source, target, masks, upload(draws[:, 3:], self._group.device).to(self._dtype), weight)
 
     def _moved(self, images: Tensor, draws: NDArray[np.float64]) -> Tensor:
         data = self._settings.data

@@ -9,13 +9,13 @@ from torch import Tensor, nn
 
 from sketchlab.progress import say
 from sketchlab.record.run_files import checkpoint_name, checkpoints, remove_checkpoints
+from sketchlab.record.tensor_files import DamagedFileError, parked, read_tensors, under, write_tensors
 from sketchlab.storage import Folder
 from sketchlab.training.gan import Gan
-from sketchlab.training.tensor_files import DamagedFileError, parked, read_tensors, under, write_tensors
 
 
 @dataclass
-class Standing:
+class TrainState:
     """How far a run is, and the best generator that it has seen."""
 
     epoch: int = 0
@@ -24,28 +24,28 @@ class Standing:
     best_weights: dict[str, Tensor] = field(default_factory=dict)
 
 
-def save_checkpoint(folder: Folder, gan: Gan, standing: Standing) -> None:
-    tensors = _networks(gan).state_dict() | {f"best.{name}": weight for name, weight in standing.best_weights.items()}
+def save_checkpoint(folder: Folder, gan: Gan, state: TrainState) -> None:
+    tensors = _networks(gan).state_dict() | {f"best.{name}": weight for name, weight in state.best_weights.items()}
     for name, optimiser in gan.optimisers.items():
         for index, moments in optimiser.state_dict()["state"].items():
             tensors |= {f"adam.{name}.{index}.{kind}": moment for kind, moment in moments.items()}
-    note = {name: value for name, value in vars(standing).items() if name != "best_weights"}
-    name = checkpoint_name(standing.epoch)
+    note = {name: value for name, value in vars(state).items() if name != "best_weights"}
+    name = checkpoint_name(state.epoch)
     write_tensors(folder, name, tensors, {"standing": note, "steps": gan.steps}, as_they_lie=True)
     remove_checkpoints(folder, keep=2)  # the one before is there in case this one turns out torn
 
 
-def restore_checkpoint(folder: Folder, gan: Gan) -> Standing:
+def restore_checkpoint(folder: Folder, gan: Gan) -> TrainState:
     """Brings the GAN to its last whole checkpoint, if there is one."""
     for name in checkpoints(folder):
         try:
             return _restore(gan, *read_tensors(folder, name))
         except DamagedFileError:
             say(f"{folder}/{name} is damaged. Going back to the checkpoint before it.")
-    return Standing()
+    return TrainState()
 
 
-def _restore(gan: Gan, tensors: dict[str, Tensor], note: dict[str, Any]) -> Standing:
+def _restore(gan: Gan, tensors: dict[str, Tensor], note: dict[str, Any]) -> TrainState:
     for name, network in _networks(gan).items():
         network.load_state_dict(under(f"{name}.", tensors))
     for name, optimiser in gan.optimisers.items():
@@ -56,7 +56,7 @@ def _restore(gan: Gan, tensors: dict[str, Tensor], note: dict[str, Any]) -> Stan
                 for kind, moment in under(f"adam.{name}.{index}.", tensors).items()
             }
     gan.steps = note["steps"]
-    return Standing(**note["standing"], best_weights=parked(under("best.", tensors)))
+    return TrainState(**note["standing"], best_weights=parked(under("best.", tensors)))
 
 
 def _networks(gan: Gan) -> nn.ModuleDict:

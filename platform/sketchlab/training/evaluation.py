@@ -13,12 +13,12 @@ from sketchlab.config.terms import build_own_metrics
 from sketchlab.data.canvas import restore
 from sketchlab.data.dataset import Dataset
 from sketchlab.images import Pixels, encode_png, grey, resize, rgb, size_of
+from sketchlab.inference.predictor import Predictor
 from sketchlab.metrics.gain import gain
 from sketchlab.metrics.scorer import Measurement, Scorer, summarise
 from sketchlab.record.events import Evaluation, Scores
 from sketchlab.record.state import merit
-from sketchlab.training.artist import Artist
-from sketchlab.training.team import Team
+from sketchlab.training.distributed import ProcessGroup
 
 FIRST_SHOWN, WORST_SHOWN = 3, 2
 DRAWINGS_KEPT = 64  # for the strip; others are drawn again
@@ -45,27 +45,32 @@ class Evaluator:
     """Each worker scores its share of the pairs, and all get the same result."""
 
     def __init__(
-        self, dataset: Dataset, split: Literal["val", "test"], rows: Sequence[int], settings: Settings, team: Team
+        self,
+        dataset: Dataset,
+        split: Literal["val", "test"],
+        rows: Sequence[int],
+        settings: Settings,
+        group: ProcessGroup,
     ) -> None:
-        self._dataset, self._split, self._rows, self._settings, self._team = dataset, split, rows, settings, team
-        self._scorer = scorer_for(settings, str(team.device))
+        self._dataset, self._split, self._rows, self._settings, self._group = dataset, split, rows, settings, group
+        self._scorer = scorer_for(settings, str(group.device))
         self._digest = dataset.digest(rows, masks=outline(settings).reads_masks)
         pair = dataset.photo, dataset.sketch
         self._source, self._target = pair if settings.data.direction == "photo-to-sketch" else pair[::-1]
 
-    def draw(self, artist: Artist, row: int) -> tuple[Pixels, bool]:
+    def draw(self, predictor: Predictor, row: int) -> tuple[Pixels, bool]:
         """The drawing, and whether it is blank."""
-        artist, source, data = artist.as_in_training(), self._source(row), self._settings.data
-        output = artist.output(source, self._dataset.masks(row) if artist.generator.reads_masks else None)
+        predictor, source, data = predictor.as_in_training(), self._source(row), self._settings.data
+        output = predictor.output(source, self._dataset.masks(row) if predictor.generator.reads_masks else None)
         drawing = restore(output, size_of(source), data.fit, self._settings.eval.size)
-        return drawing, _is_blank(output[artist.window(source)], self._target(row))
+        return drawing, _is_blank(output[predictor.window(source)], self._target(row))
 
-    def evaluate(self, artist: Artist) -> tuple[Evaluation, bytes]:
+    def evaluate(self, predictor: Predictor) -> tuple[Evaluation, bytes]:
         """The scores, and a PNG of some drawings between their inputs and references."""
 
         @lru_cache(DRAWINGS_KEPT)
         def draw(row: int) -> tuple[Pixels, bool]:
-            return self.draw(artist, row)
+            return self.draw(predictor, row)
 
         def to_score(row: int) -> Pixels:
             drawing, is_blank = draw(row)
@@ -87,12 +92,12 @@ class Evaluator:
             fid_network=self._scorer.network_name,
             references=self._digest,
         )
-        return evaluation, self._strip(shown, lambda row: draw(row)[0]) if self._team.leads else b""
+        return evaluation, self._strip(shown, lambda row: draw(row)[0]) if self._group.is_leader else b""
 
     def _untouched(self) -> Sheet:
         sets = tuple(self._dataset.sets[row] for row in self._rows)
         key = self._digest, self._settings.eval, self._scorer.network_name, self._settings.data.direction, sets
-        if not all(self._team.gather(key in _untouched)):
+        if not all(self._group.gather(key in _untouched)):
             _untouched[key] = self._score(self._at_scoring_size(self._source))
         return _untouched[key]
 
@@ -100,12 +105,12 @@ class Evaluator:
         return lambda row: resize(image := read(row), self._settings.eval.size or size_of(image))
 
     def _score(self, candidate: Callable[[int], Pixels]) -> Sheet:
-        reference, team = self._at_scoring_size(self._target), self._team
-        shares = team.gather(
-            self._scorer.measure((reference(row), candidate(row)) for row in self._rows[team.rank :: team.size])
+        reference, group = self._at_scoring_size(self._target), self._group
+        shares = group.gather(
+            self._scorer.measure((reference(row), candidate(row)) for row in self._rows[group.rank :: group.size])
         )
         measured: list[Measurement] = [
-            shares[index % team.size][index // team.size] for index in range(len(self._rows))
+            shares[index % group.size][index // group.size] for index in range(len(self._rows))
         ]
         by_set: dict[str, list[Measurement]] = {}
         sets = self._dataset.sets

@@ -10,14 +10,13 @@ from sketchlab.config.generators import build_generator, family, is_built_in
 from sketchlab.config.settings import Settings, TrainSettings
 from sketchlab.config.terms import build_own_loss
 from sketchlab.errors import UserError
-from sketchlab.training.adam import Adam, update_large_layers_early
+from sketchlab.hardware import keep_freed_memory, place, seed_everything
 from sketchlab.training.batches import Batch
+from sketchlab.training.distributed import ProcessGroup
 from sketchlab.training.first_weights import built_as_its_parent
-from sketchlab.training.hardware import keep_freed_memory, place
+from sketchlab.training.optimizer import Adam, update_large_layers_early
 from sketchlab.training.perceptual import perceptual_loss
 from sketchlab.training.replay import Replay
-from sketchlab.training.seeds import seed_everything
-from sketchlab.training.team import Team
 from sketchnets import augment, losses
 from sketchnets.cagan import COMPONENTS
 from sketchnets.discriminators import Panel, PatchDiscriminator
@@ -33,10 +32,10 @@ def learning_rates(train: TrainSettings, epoch: int) -> tuple[float, float]:
 
 
 class Gan:
-    def __init__(self, settings: Settings, team: Team, dtype: torch.dtype = torch.float32) -> None:
-        self.settings, self.team = settings, team
+    def __init__(self, settings: Settings, group: ProcessGroup, dtype: torch.dtype = torch.float32) -> None:
+        self.settings, self.group = settings, group
         self.steps = 0
-        if team.device.type == "cpu":
+        if group.device.type == "cpu":
             keep_freed_memory()
         seed_everything(settings.train.seed)
         self.generator = self._build_generator()
@@ -45,24 +44,24 @@ class Gan:
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(settings.train.seed)  # the user's term may hold random weights
             self._own_loss = build_own_loss(settings.loss)
-        place(self.generator, team.device, dtype, self.generator.memory_format)
-        place(self.discriminator, team.device, dtype)
+        place(self.generator, group.device, dtype, self.generator.memory_format)
+        place(self.discriminator, group.device, dtype)
         if self._perceptual is not None:
-            place(self._perceptual, team.device, dtype)
+            place(self._perceptual, group.device, dtype)
         if isinstance(self._own_loss, nn.Module):
-            place(self._own_loss.eval().requires_grad_(False), team.device, dtype, torch.contiguous_format)
+            place(self._own_loss.eval().requires_grad_(False), group.device, dtype, torch.contiguous_format)
         self.average = copy.deepcopy(self.generator).requires_grad_(False) if settings.train.ema else None
-        replays = settings.train.cuda_graph and team.device.type == "cuda" and team.size == 1
-        self._replay = Replay(team.device) if replays else None
+        replays = settings.train.cuda_graph and group.device.type == "cuda" and group.size == 1
+        self._replay = Replay(group.device) if replays else None
         self.optimisers = {
             name: Adam(network, capturable=replays)
             for name, network in (("generator", self.generator), ("discriminator", self.discriminator))
         }
-        if team.device.type == "cpu" and team.size == 1 and is_built_in(settings):
+        if group.device.type == "cpu" and group.size == 1 and is_built_in(settings):
             update_large_layers_early(self.optimisers["generator"])
         # Each has its own DDP wrapper, since they are updated in turn.
-        self._draw = team.share_gradients(self.generator, some_unused=not is_built_in(settings))
-        self._judge = team.share_gradients(self.discriminator)
+        self._draw = group.share_gradients(self.generator, some_unused=not is_built_in(settings))
+        self._judge = group.share_gradients(self.discriminator)
 
     def _build_generator(self) -> Stack:
         if self.settings.model.init == "own":
@@ -85,7 +84,7 @@ class Gan:
         train = self.settings.train
         self.generator.train()
         # Dropout is seeded by epoch, so a checkpoint needs no random state.
-        seed_everything(int(np.random.SeedSequence([train.seed, epoch, self.team.rank]).generate_state(1)[0]))
+        seed_everything(int(np.random.SeedSequence([train.seed, epoch, self.group.rank]).generate_state(1)[0]))
         for optimiser, rate in zip(self.optimisers.values(), learning_rates(train, epoch), strict=True):
             optimiser.param_groups[0]["lr"] = rate
 
@@ -185,4 +184,4 @@ class Gan:
     def _autocast(self) -> torch.autocast:
         mixed = self.settings.train.precision == "bfloat16"
         # A CUDA graph cannot hold the cache, and no weight is cast twice.
-        return torch.autocast(self.team.device.type, torch.bfloat16, enabled=mixed, cache_enabled=False)
+        return torch.autocast(self.group.device.type, torch.bfloat16, enabled=mixed, cache_enabled=False)

@@ -22,11 +22,10 @@ from torch.distributed import PrefixStore, TCPStore  # type: ignore[attr-defined
 
 from sketchlab.config.imports import import_only_from
 from sketchlab.errors import UserError
+from sketchlab.hardware import seed_everything
 from sketchlab.record.events import Ended
-from sketchlab.training.loop import execute
-from sketchlab.training.seeds import seed_everything
-from sketchlab.training.task import Message, Task
-from sketchlab.training.team import Team
+from sketchlab.training.distributed import ProcessGroup
+from sketchlab.training.loop import Message, Task, execute
 
 # These are slow to import. multiprocessing imports the parent's main module again, and a Ray worker's imports `ray`.
 PRELOADED = [__name__, "sketchlab.metrics.networks", "timm", "torch._dynamo", "ray"]
@@ -43,33 +42,33 @@ class RunError(Exception):
 
 
 @dataclass(frozen=True)
-class _ProcessGroup:
+class _Rendezvous:
     """How the run's processes form a group of their own, through the store of their parents' group."""
 
     backend: str
     prefix: str
     timeout: float
 
-    def join(self, team: Team) -> None:
+    def join(self, group: ProcessGroup) -> None:
         timeout = timedelta(seconds=self.timeout)
         store = TCPStore(os.environ["MASTER_ADDR"], int(os.environ["MASTER_PORT"]), timeout=timeout)
         dist.init_process_group(
             self.backend,
             store=PrefixStore(self.prefix, store),
-            rank=team.rank,
-            world_size=team.size,
+            rank=group.rank,
+            world_size=group.size,
             timeout=timeout,
         )
 
 
-def execute_isolated(task: Task, team: Team, timeout: float) -> Generator[Message, None, None]:
+def execute_isolated(task: Task, group: ProcessGroup, timeout: float) -> Generator[Message, None, None]:
     """Like the loop's own `execute`. `timeout` is how long a DDP worker waits for the others."""
     context = multiprocessing.get_context("forkserver")
     context.set_forkserver_preload(PRELOADED)
-    group = _ProcessGroup(dist.get_backend(), f"run-{next(_launches)}", timeout) if team.size > 1 else None
+    rendezvous = _Rendezvous(dist.get_backend(), f"run-{next(_launches)}", timeout) if group.size > 1 else None
     ours, theirs = context.Pipe()
     process = context.Process(
-        target=_serve, args=(theirs, task, team, group, torch.get_num_threads(), dict(os.environ))
+        target=_serve, args=(theirs, task, group, rendezvous, torch.get_num_threads(), dict(os.environ))
     )
     with theirs:
         process.start()
@@ -94,19 +93,24 @@ def execute_isolated(task: Task, team: Team, timeout: float) -> Generator[Messag
 
 
 def _serve(
-    parent: Connection, task: Task, team: Team, group: _ProcessGroup | None, threads: int, variables: dict[str, str]
+    parent: Connection,
+    task: Task,
+    group: ProcessGroup,
+    rendezvous: _Rendezvous | None,
+    threads: int,
+    variables: dict[str, str],
 ) -> None:
     threading.Thread(target=_end_with_the_parent, daemon=True).start()
     os.environ.update(variables)  # the server has those of the moment when it was started
     torch.set_num_threads(threads)
     try:
-        if team.device.index is not None:
-            torch.cuda.set_device(team.device)
-        if group:
-            group.join(team)
+        if group.device.index is not None:
+            torch.cuda.set_device(group.device)
+        if rendezvous:
+            rendezvous.join(group)
         import_only_from(task.sources)
         seed_everything(0)  # for what a module draws when it is imported
-        with closing(execute(task, team)) as messages:
+        with closing(execute(task, group)) as messages:
             for message in messages:
                 parent.send(message)
                 parent.recv()

@@ -3,38 +3,65 @@
 import math
 import time
 from collections.abc import Callable, Generator
+from dataclasses import dataclass, field
 
 import torch
 from torch import Tensor
 
 from sketchlab.config.generators import needs_masks
-from sketchlab.config.settings import TrainSettings
+from sketchlab.config.imports import Sources
+from sketchlab.config.settings import Settings, TrainSettings
 from sketchlab.data.fitted import fitted
 from sketchlab.data.splits import split
+from sketchlab.hardware import device_name
+from sketchlab.inference.predictor import Predictor, save_generator
 from sketchlab.record.events import Ended, Ending, Reported, Scores
 from sketchlab.record.run_files import GENERATOR
 from sketchlab.record.state import merit
-from sketchlab.training.artist import Artist, save_generator
+from sketchlab.record.tensor_files import parked
+from sketchlab.storage import Folder
+from sketchlab.training.assets import Assets
 from sketchlab.training.batches import Batches
 from sketchlab.training.checkpoint import restore_checkpoint, save_checkpoint
+from sketchlab.training.distributed import ProcessGroup
 from sketchlab.training.evaluation import Evaluator
 from sketchlab.training.gan import Gan
-from sketchlab.training.hardware import device_name
-from sketchlab.training.task import Message, Task, Tick
-from sketchlab.training.team import Team
-from sketchlab.training.tensor_files import parked
+
+
+@dataclass(frozen=True)
+class Task:
+    run: str
+    settings: Settings  # with a definite precision
+    assets: Assets
+    folder: Folder  # for its checkpoint and generator
+    objective: str = "gain"
+    test: bool = False  # whether it may open the test set
+    sources: Sources = field(default_factory=dict)  # the user's code that it runs, as the study was loaded with it
+
+
+@dataclass(frozen=True)
+class EpochEnd:
+    """An epoch ended with nothing to record."""
+
+    run: str
+    epoch: int
+    seconds: float  # since the last report
+
+
+Message = EpochEnd | Reported | Ended
+
 
 CHECKPOINT_SECONDS, CHECKPOINT_SHARE = 120, 0.02
 
 
 def execute(
-    task: Task, team: Team, on_step: Callable[[float], object] = lambda _: None
+    task: Task, group: ProcessGroup, on_step: Callable[[float], object] = lambda _: None
 ) -> Generator[Message, None, None]:
     """Yields a message after each epoch, and `Ended` last. `on_step` is told the epochs done, in fractions.
 
     A checkpoint is written only once the host has come back for more, so the record is never behind it.
     """
-    return Loop(task, team, on_step).messages()
+    return Trainer(task, group, on_step).messages()
 
 
 def checkpoint_interval(train: TrainSettings, last_took: float) -> float:
@@ -44,80 +71,80 @@ def checkpoint_interval(train: TrainSettings, last_took: float) -> float:
     return max(CHECKPOINT_SECONDS, last_took / CHECKPOINT_SHARE)
 
 
-class Loop:
-    def __init__(self, task: Task, team: Team, on_step: Callable[[float], object]) -> None:
-        self.task, self.settings, self.team, self._on_step = task, task.settings, team, on_step
+class Trainer:
+    def __init__(self, task: Task, group: ProcessGroup, on_step: Callable[[float], object]) -> None:
+        self.task, self.settings, self.group, self._on_step = task, task.settings, group, on_step
         self._reported_at = time.monotonic()
         self._unreported: dict[int, Scores] = {}
-        self.dataset = task.supplies.unpack()
+        self.dataset = task.assets.unpack()
         self.splits = split(self.dataset, self.settings.data.val)
 
     def messages(self) -> Generator[Message, None, None]:
         # With its generator saved, a run has only its test left.
-        if not all(self.team.gather(self.task.folder.has(GENERATOR))) and (trouble := (yield from self._train())):
+        if not all(self.group.gather(self.task.folder.has(GENERATOR))) and (trouble := (yield from self._train())):
             yield self._end("diverged", trouble)
             return
         if self.task.test:
-            artist = Artist.load(self.task.folder, str(self.team.device))
+            predictor = Predictor.load(self.task.folder, str(self.group.device))
             yield self._report(
-                artist.epoch, Evaluator(self.dataset, "test", self.splits.test, self.settings, self.team), artist
+                predictor.epoch, Evaluator(self.dataset, "test", self.splits.test, self.settings, self.group), predictor
             )
         yield self._end("finished")
 
     def _train(self) -> Generator[Message, None, str | None]:
         """Returns why the run diverged, or None once its generator is saved."""
-        settings, team, last = self.settings, self.team, self.settings.train.epochs
+        settings, group, last = self.settings, self.group, self.settings.train.epochs
         images = fitted(self.dataset, settings.data.size, settings.data.fit)
-        batches = Batches(images, self.splits.train, settings, team, needs_masks(settings))
-        validator = Evaluator(self.dataset, "val", self.splits.val, settings, team) if self.splits.val else None
-        gan = Gan(settings, team)
+        batches = Batches(images, self.splits.train, settings, group, needs_masks(settings))
+        validator = Evaluator(self.dataset, "val", self.splits.val, settings, group) if self.splits.val else None
+        gan = Gan(settings, group)
         kept = gan.generator if gan.average is None else gan.average
-        standing = restore_checkpoint(self.task.folder, gan)
+        state = restore_checkpoint(self.task.folder, gan)
         checkpoint_due = time.monotonic() + checkpoint_interval(settings.train, 0)
 
-        for epoch in range(standing.epoch + 1, last + 1):
-            standing.epoch = epoch
+        for epoch in range(state.epoch + 1, last + 1):
+            state.epoch = epoch
             self._unreported[epoch] = losses = self._train_epoch(gan, batches, epoch)
             if not all(map(math.isfinite, losses.values())):
                 yield self._report(epoch)
                 return f"a loss was not finite in epoch {epoch}"
-            saving = team.leads and epoch < last and time.monotonic() >= checkpoint_due
+            saving = group.is_leader and epoch < last and time.monotonic() >= checkpoint_due
             scheduled = epoch % settings.eval.every == 0 or epoch == last
             if scheduled and validator:
-                team.share_buffers(kept)
-                report = self._report(epoch, validator, Artist(settings, kept, epoch))
+                group.share_buffers(kept)
+                report = self._report(epoch, validator, Predictor(settings, kept, epoch))
                 assert report.evaluation is not None
                 found = merit(report.evaluation.scores[self.task.objective], self.task.objective)
-                if found > standing.best_merit:
-                    standing.best_epoch, standing.best_merit = epoch, found
-                    standing.best_weights = parked(kept.state_dict())
+                if found > state.best_merit:
+                    state.best_epoch, state.best_merit = epoch, found
+                    state.best_weights = parked(kept.state_dict())
                 yield report
             elif scheduled or saving:
                 yield self._report(epoch)
             else:
-                yield Tick(self.task.run, epoch, time.monotonic() - self._reported_at)
+                yield EpochEnd(self.task.run, epoch, time.monotonic() - self._reported_at)
             if saving:
                 began = time.monotonic()
-                save_checkpoint(self.task.folder, gan, standing)
+                save_checkpoint(self.task.folder, gan, state)
                 checkpoint_due = time.monotonic() + checkpoint_interval(settings.train, time.monotonic() - began)
 
         if validator is None:
-            if self._draws_blank(Artist(settings, kept, last)):
+            if self._draws_blank(Predictor(settings, kept, last)):
                 return "its drawings were blank"
-            standing.best_epoch, standing.best_weights = last, kept.state_dict()
-        if not standing.best_weights:
+            state.best_epoch, state.best_weights = last, kept.state_dict()
+        if not state.best_weights:
             return f"no validation gave a {self.task.objective}: the drawings were blank"
-        if team.leads:
+        if group.is_leader:
             sizes = map(self.dataset.size, range(len(self.dataset)))
-            save_generator(self.task.folder, settings, standing.best_weights, standing.best_epoch, sizes)
-        team.gather(None)  # the others may read it next
+            save_generator(self.task.folder, settings, state.best_weights, state.best_epoch, sizes)
+        group.gather(None)  # the others may read it next
         return None
 
-    def _draws_blank(self, artist: Artist) -> bool:
+    def _draws_blank(self, predictor: Predictor) -> bool:
         """For a run without validation, judged on one training pair."""
         row = self.splits.train[0]
-        _, is_blank = Evaluator(self.dataset, "val", [row], self.settings, self.team).draw(artist, row)
-        return self.team.gather(is_blank)[0]
+        _, is_blank = Evaluator(self.dataset, "val", [row], self.settings, self.group).draw(predictor, row)
+        return self.group.gather(is_blank)[0]
 
     def _train_epoch(self, gan: Gan, batches: Batches, epoch: int) -> Scores:
         """The mean of each loss over all workers' pairs."""
@@ -128,17 +155,17 @@ class Loop:
             # Summed on the device: reading a loss would make the host wait for the GPU at every step.
             total = total + torch.stack(list(losses.values())).sum(1) * (batch.weight > 0)
             self._on_step(epoch - 1 + step / len(batches))
-        means = self.team.sum(torch.as_tensor(total)) / len(self.splits.train)
+        means = self.group.sum(torch.as_tensor(total)) / len(self.splits.train)
         return dict(zip(losses, means.tolist(), strict=True))
 
-    def _report(self, epoch: int, evaluator: Evaluator | None = None, artist: Artist | None = None) -> Reported:
-        evaluation, samples = evaluator.evaluate(artist) if evaluator and artist else (None, None)
+    def _report(self, epoch: int, evaluator: Evaluator | None = None, predictor: Predictor | None = None) -> Reported:
+        evaluation, samples = evaluator.evaluate(predictor) if evaluator and predictor else (None, None)
         losses, self._unreported = self._unreported, {}
         return Reported(
             run=self.task.run,
             epoch=epoch,
             seconds=self._lap(),
-            device=device_name(self.team.device),
+            device=device_name(self.group.device),
             losses=losses,
             evaluation=evaluation,
             samples=samples,

@@ -12,20 +12,20 @@ from sketchlab.config.settings import Settings
 from sketchlab.data.components import COMPONENTS
 from sketchlab.data.fitted import Fitted
 from sketchlab.training.batches import Batches
+from sketchlab.training.distributed import ProcessGroup
 from sketchlab.training.gan import Gan
 from sketchlab.training.replay import WARM_UP_STEPS
-from sketchlab.training.team import Team
 
 
-class Stopwatch:
+class StepTimer:
     def __init__(self, settings: Settings, device: torch.device) -> None:
-        count, team = settings.train.batch, Team(device)
+        count, group = settings.train.batch, ProcessGroup(device)
         noise = np.random.default_rng(0)
         shapes = [(count, *settings.data.size, channels) for channels in (3, 1, len(COMPONENTS))]
         images = Fitted(*(noise.integers(0, 256, shape, np.uint8) for shape in shapes))
-        self._batches = Batches(images, range(count), settings, team, needs_masks(settings))
+        self._batches = Batches(images, range(count), settings, group, needs_masks(settings))
         self._device = device
-        self.gan = Gan(settings, team)
+        self.gan = Gan(settings, group)
         self.gan.begin_epoch(1)
 
     def take_step(self) -> None:

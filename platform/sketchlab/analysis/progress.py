@@ -1,0 +1,104 @@
+"""How much of a study is done, how much is sure to come, and whether it has reached its end."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from sketchlab.analysis.ablation import failed_seeds, seeds_wanted
+from sketchlab.analysis.search import full_size_winner
+from sketchlab.config.study import Base
+from sketchlab.record.events import Phase
+from sketchlab.record.state import Run, State
+
+
+@dataclass(frozen=True)
+class Stage:
+    """One phase of one row."""
+
+    base: str
+    row: str
+    phase: Phase
+    count: int  # of runs that it is sure to take
+    most: int  # if its verdict stays open to the last seed
+    small: bool = False  # whether it trains at `search.scale`
+
+
+class StageCount(NamedTuple):
+    stage: Stage
+    runs: list[Run]  # so far
+    expected: int  # how many it is now expected to take
+
+    @property
+    def settled(self) -> int:
+        return sum(run.settled for run in self.runs)
+
+    @property
+    def has_no_usable_trial(self) -> bool:
+        """Whether it is a search whose trials so far have all ended, and none of them usably."""
+        unusable = all(run.settled and run.status != "finished" for run in self.runs)
+        return self.stage.phase == "search" and bool(self.runs) and unusable
+
+
+def stages(name: str, base: Base) -> list[Stage]:
+    found = []
+    for row in base.rows:
+        if search := base.search_of(row):
+            top = min(search.confirm.top, search.trials)
+            repeats = top * search.confirm.seeds * (top > 1)
+            small = bool(base.search_scale)
+            found += [
+                Stage(name, row, "search", search.trials, search.trials, small),
+                Stage(name, row, "confirm", repeats, repeats, small),
+            ]
+        most = base.seeds.max if len(base.rows) > 1 else base.seeds.min
+        found.append(Stage(name, row, "ablation", base.seeds.min, most))
+    return [stage for stage in found if stage.count]
+
+
+def stage_counts(state: State) -> list[StageCount]:
+    found = []
+    for name, base in state.study.bases.items():
+        wanted = seeds_wanted(state, name) if base.seeds.max else {}
+        for stage in stages(name, base):
+            runs = state.runs_of(name, stage.row, stage.phase)
+            if stage.phase == "ablation":
+                expected = wanted.get(stage.row, 0)
+            else:
+                expected = 0 if (name, stage.row) in state.winners else stage.count
+            found.append(StageCount(stage, runs, max(expected, len(runs))))
+    return found
+
+
+def share_done(run: Run, epoch: int = 0) -> float:
+    """`epoch` may be ahead of the record, which hears only of some epochs."""
+    return 1 if run.settled else max(epoch, run.epoch) / run.epochs
+
+
+def latest_single_run(state: State) -> Run | None:
+    """In the folder of `sketchlab train`, the run last asked for. None in a study."""
+    singles = (run for run in state.active() if run.proposal.phase == "train")
+    return max(singles, key=lambda run: run.proposal.time, default=None)
+
+
+def searches_without_usable_trial(state: State) -> list[tuple[str, str]]:
+    """The base and row of each."""
+    return [(count.stage.base, count.stage.row) for count in stage_counts(state) if count.has_no_usable_trial]
+
+
+def runs_done(state: State) -> tuple[int, int]:
+    """How many runs have an outcome, and how many the study is now expected to take."""
+    if single := latest_single_run(state):
+        return int(single.settled), 1
+    found = stage_counts(state)
+    return sum(count.settled for count in found), sum(count.expected for count in found)
+
+
+def is_finished(state: State) -> bool:
+    done, expected = runs_done(state)
+    if latest_single_run(state):
+        return done == expected
+    searches = [(stage.base, stage.row) for stage, _, _ in stage_counts(state) if stage.phase == "search"]
+    winners = filter(None, (full_size_winner(state, base) for base in state.study.bases))
+    seeds = (run for run in state.active() if run.proposal.phase == "ablation" and run.status == "finished")
+    untested = any(run.lacks_work(test=True) for run in (*winners, *seeds))
+    failed = any(failed_seeds(state, name, row) for name, base in state.study.bases.items() for row in base.rows)
+    return done == expected and all(search in state.winners for search in searches) and not (untested or failed)

@@ -1,0 +1,213 @@
+"""What a study declares."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+
+from sketchlab.config.keys import flatten
+from sketchlab.config.scalars import as_text, as_value
+from sketchlab.config.settings import Keys, Metric, Section
+from sketchlab.config.validation import check_keys
+from sketchlab.errors import UserError
+
+BASE = "base"  # the row that the variants are compared with
+
+
+def _flat(changes: object) -> object:
+    try:
+        return flatten(changes) if isinstance(changes, dict) else changes
+    except UserError as error:
+        raise ValueError(str(error)) from None  # so that pydantic says where
+
+
+Changes = Annotated[Keys, BeforeValidator(_flat)]
+FolderName = Annotated[str, Field(pattern=r"^\w[\w .+-]*$", max_length=80)]
+BaseName = Annotated[FolderName, BeforeValidator(as_text)]
+
+
+class Part(Section):
+    @model_validator(mode="before")
+    @classmethod
+    def _suggest_the_nearest_key(cls, values: Any) -> Any:
+        if isinstance(values, dict):
+            try:
+                check_keys(values, cls.model_fields)
+            except UserError as error:
+                raise ValueError(str(error)) from None
+        return values
+
+
+class Dimension(Part):
+    """The values that a search may give one key."""
+
+    choice: tuple[Any, ...] | None = Field(None, min_length=2)
+    """One of these values."""
+    log: tuple[float, float] | None = None
+    """From low to high, on a log scale."""
+    range: tuple[float, float] | None = None
+    """From low to high, evenly."""
+    when: Changes = Field({})
+    """The key is searched only in trials that have these settings."""
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if sum(kind is not None for kind in (self.choice, self.log, self.range)) != 1:
+            raise ValueError("give one of choice: [a, b, ...], log: [low, high] and range: [low, high]")
+        if self.bounds and self.bounds[0] >= self.bounds[1]:
+            raise ValueError("the lower end comes first, and the two must differ")
+        if self.log and self.log[0] <= 0:
+            raise ValueError("a log scale needs ends above 0; use range instead")
+        return self
+
+    @property
+    def bounds(self) -> tuple[float, float] | None:
+        return self.log or self.range
+
+    @property
+    def extremes(self) -> tuple[Any, ...]:
+        """Every choice, or both ends."""
+        return self.choice or self.bounds or ()
+
+    def holds(self, value: Any) -> bool:
+        if self.bounds:
+            return isinstance(value, int | float) and self.bounds[0] <= value <= self.bounds[1]
+        return value in self.extremes
+
+
+class Confirm(Part):
+    top: int = Field(3, ge=1)
+    """How many of the best trials are trained again before one is named the winner. 1 skips this."""
+    seeds: int = Field(2, ge=1, le=100)
+    """On how many fresh seeds."""
+
+
+class Search(Part):
+    trials: int = Field(ge=1, le=100_000)
+    """How many settings are tried."""
+    space: dict[str, Dimension] = Field(min_length=1)
+    """The values to try, by dotted key."""
+    scale: Changes = Field({})
+    """Cheaper settings for the trials alone, such as a smaller size. The winner is then trained with the base's."""
+    confirm: Confirm = Confirm()
+    early_stopping: bool = True
+    """Whether weak trials are stopped before their last epoch."""
+
+
+class Seeds(Part):
+    min: int = Field(5, ge=1, le=200)
+    """Seeds that every row gets. `seeds: N` sets both this and `max`."""
+    max: int = Field(10, ge=1, le=200)
+    """Seeds that an undecided row may get."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _fill_in(cls, value: Any) -> Any:
+        """A number stands for both ends, and an end that is left out gives way to the other."""
+        if isinstance(value, int | str):
+            return {"min": value, "max": value}
+        if isinstance(counts := as_value(value), dict) and all(isinstance(count, int) for count in counts.values()):
+            return {"min": min(5, counts.get("max", 5)), "max": max(10, counts.get("min", 10))} | value
+        return value
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.min > self.max:
+            raise ValueError(f"min is {self.min} and max is {self.max}; set both, as in ablation.seeds={self.max}")
+        return self
+
+
+class Ablation(Part):
+    variants: dict[str, Changes] = Field({}, max_length=50)
+    """The table's further rows: by name, the settings that each changes."""
+    seeds: Seeds = Seeds()
+    margin: float | None = Field(None, ge=0)
+    """A smaller difference in the objective does not matter. By default 0.005, or 1 for FID."""
+    retune: bool = False
+    """Whether each variant gets a search of its own, as large as the base's."""
+    published: dict[str, dict[str, dict[Metric, float]]] = Field({})
+    """Values from a paper, as it prints them: by source, then row, then metric."""
+
+
+class Base(Part):
+    settings: Keys
+    search: Search | None = None
+    ablation: Ablation | None = None
+
+    @property
+    def rows(self) -> dict[str, Keys]:
+        """Each row of the table with its changes, the base first."""
+        return {BASE: {}} | (self.ablation.variants if self.ablation else {})
+
+    @property
+    def search_scale(self) -> Keys:
+        return self.search.scale if self.search else {}
+
+    @property
+    def is_searched_in_full(self) -> bool:
+        """Whether the search's winner is itself a result, and not only a choice of settings."""
+        return self.search is not None and not self.search.scale
+
+    def keys_of(self, row: str, searched: Keys, searching: bool = False) -> Keys:
+        """All that a run of this row is given. `searching` is for a trial or its confirmation."""
+        return self.settings | (self.search_scale if searching else {}) | searched | self.rows[row]
+
+    @property
+    def seeds(self) -> Seeds:
+        """How often each row is trained after any search. Without an ablation: once, unless a trial was that run."""
+        count = 0 if self.is_searched_in_full else 1
+        return self.ablation.seeds if self.ablation else Seeds.model_construct(min=count, max=count)
+
+    def tuned_by(self, row: str) -> str:
+        """The row from whose search's winner this row starts."""
+        return row if self.search_of(row) else BASE
+
+    def search_of(self, row: str) -> Search | None:
+        """The search that tunes this row. A variant's leaves out the keys that the variant sets."""
+        if row == BASE or self.search is None:
+            return self.search
+        space = {key: values for key, values in self.search.space.items() if key not in self.rows[row]}
+        return (
+            self.search.model_copy(update={"space": space})
+            if self.ablation and self.ablation.retune and space
+            else None
+        )
+
+
+class Resources(Part):
+    workers: int = Field(1, ge=1, le=1024)
+    """DDP workers for each run."""
+    gpus: float | None = Field(None, ge=0, le=1)
+    """GPUs for each worker. By default, one-worker runs share a GPU as far as their measured memory allows."""
+    cpus: int | None = Field(None, ge=1)
+    """CPUs, and so threads, for each worker."""
+    concurrency: int | None = Field(None, ge=1)
+    """Runs at once. By default as many as fit, up to 8."""
+
+    timeout: float = Field(600, ge=1)
+    """Seconds after which a DDP worker that keeps the others waiting counts as frozen, and its run is restarted."""
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.workers > 1 and self.gpus not in (None, 0, 1):
+            raise ValueError("DDP workers cannot share a GPU; set gpus to 1, or workers to 1")
+        return self
+
+
+class Budget(Part):
+    gpu_hours: float | None = Field(None, gt=0)
+    """For the whole study, across resumes. A worker without a GPU counts as one with."""
+
+
+class Study(Part):
+    name: FolderName
+    """The study's folder in `--out`. By default, the file's name."""
+    bases: dict[BaseName, Base] = Field(min_length=1)
+    """Several bases by name, each with its own `base`, `search` and `ablation`, laid over the study's."""
+    objective: Annotated[str, AfterValidator(str.lower)] = "gain"
+    """`gain`, or one metric. It drives the search, the choice of checkpoint and the verdicts."""
+    resources: Resources = Resources()
+    budget: Budget = Budget()
+    keep: Literal["ablation", "best", "all"] = "ablation"
+    """Whose generators are kept besides a search's leaders': every ablation run's, each row's best seed's, or all."""
+    upload_faces: bool = False
+    """Whether pictures of faces are sent to the MLflow server or database that `MLFLOW_TRACKING_URI` names."""

@@ -1,0 +1,69 @@
+"""A pretrained face parser: photos in, soft component masks out."""
+
+from collections.abc import Sequence
+
+import torch
+from safetensors import SafetensorError
+from torch import Tensor
+from torch.nn import functional
+
+from sketchlab.data.components import COMPONENTS
+from sketchlab.data.faces.labels import components_of
+from sketchlab.errors import UserError, some
+from sketchlab.hardware import exact_inference
+from sketchlab.images import Pixels, Size, rgb, size_of, to_pillow
+
+
+class FaceParser:
+    """Any semantic segmentation model of `transformers` whose classes are the parts of a face."""
+
+    def __init__(self, name: str) -> None:
+        """`name` is a model on the Hugging Face hub, or a folder. Neither its code nor a pickle of it is ever run."""
+        try:
+            from transformers import AutoConfig, AutoImageProcessor, AutoModelForSemanticSegmentation
+        except ImportError as error:
+            raise UserError(
+                f"Making masks needs the `masks` extra ({error}). In the checkout, run: pip install -e '.[masks]'"
+            ) from error
+        try:
+            config = AutoConfig.from_pretrained(name, trust_remote_code=False)
+            # Checked first, so that the wrong kind of model is refused before its weights are downloaded.
+            components = components_of([label for _, label in sorted(config.id2label.items())], name)
+            self._processor = AutoImageProcessor.from_pretrained(name, trust_remote_code=False)
+            model, loading = AutoModelForSemanticSegmentation.from_pretrained(
+                name, dtype=torch.float32, trust_remote_code=False, use_safetensors=True, output_loading_info=True
+            )
+        except (OSError, RuntimeError, SafetensorError, ValueError) as error:
+            cause = str(error).strip().partition("\n")[0]
+            raise UserError(
+                f"The face parser {name} cannot be loaded: {cause}\n--parser takes a model's name on the Hugging Face "
+                "hub, or a folder with its config.json, preprocessor_config.json and model.safetensors."
+            ) from error
+        if loading["missing_keys"]:  # transformers fills them at random
+            raise UserError(
+                f"The face parser {name} has no weights for {some(sorted(loading['missing_keys']))}. "
+                "Choose a fully trained one with --parser."
+            )
+        self.device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
+        self._model = model.to(self.device).eval()
+        self._merge = functional.one_hot(torch.tensor(components), len(COMPONENTS)).to(self.device, torch.float32)
+
+    @torch.inference_mode()
+    def __call__(self, photos: Sequence[Pixels]) -> list[Pixels]:
+        """For each photo, its components' probabilities from 0 to 255, of shape (height, width, 8)."""
+        # A centre crop would leave masks that cover only a part of the photo.
+        inputs = self._processor([to_pillow(rgb(photo)) for photo in photos], do_center_crop=False, return_tensors="pt")
+        batch = inputs["pixel_values"].to(self.device)  # (B, 3, h, w), the parser's own size
+        try:
+            with exact_inference(self.device):
+                logits = self._model(pixel_values=batch).logits  # (B, classes, h / 4, w / 4) in a SegFormer
+        except torch.OutOfMemoryError as error:
+            raise UserError(f"The GPU has no room for {len(photos)} photos at once. Lower --batch.") from error
+        classes = functional.interpolate(logits, batch.shape[2:], mode="bilinear").softmax(1)
+        components = torch.einsum("bkhw,kc->bchw", classes, self._merge)  # (B, 8, h, w)
+        return [_to_masks(soft, size_of(photo)) for soft, photo in zip(components, photos, strict=True)]
+
+
+def _to_masks(components: Tensor, size: Size) -> Pixels:
+    resized = functional.interpolate(components[None], size, mode="bilinear", antialias=True)[0]
+    return resized.mul_(255).round_().byte().permute(1, 2, 0).cpu().numpy()

@@ -1,0 +1,148 @@
+"""What a study should run next: search, confirm the best, name a winner, then ablate. It follows from the record."""
+
+from collections.abc import Iterator
+from functools import partial
+
+from sketchlab.analysis.ablation import seeds_wanted
+from sketchlab.analysis.search import confirmations, confirmed_standing, ranked_trials
+from sketchlab.config.settings import Keys
+from sketchlab.config.study import BASE, Search
+from sketchlab.engine.proposals import propose, resume
+from sketchlab.engine.sampler import Sampler
+from sketchlab.preflight.setup import Setup
+from sketchlab.preflight.switches import SwitchChecker
+from sketchlab.progress import say
+from sketchlab.record.events import Chosen, Matched
+from sketchlab.record.journal import Record
+from sketchlab.record.state import Run, merit
+
+# A search trains on the base's own seed and the ablation on those that follow it, so none is used twice.
+FIRST_CONFIRMING_SEED = 1001
+
+Need = tuple[Run, bool]  # a run, and whether it must have a test score
+
+
+class RunQueue:
+    def __init__(self, setup: Setup, record: Record) -> None:
+        self._setup, self._record, self._state = setup, record, record.state
+        self._propose = partial(propose, record, setup)
+        self._switches = SwitchChecker(setup)
+        self._compared: dict[str, set[str]] = {base: {BASE} for base in setup.study.bases}
+        self._taken: set[tuple[str, bool]] = set()
+        self.running: dict[str, Run] = {}
+
+    def take(self) -> Need | None:
+        """The next run to launch, which is in the record by now. None if all that is left must wait, or nothing is."""
+        busy = [run.proposal.base for run in self.running.values()]
+        # Bases take turns, so that each search has more results behind its next proposal.
+        for base in sorted(self._setup.study.bases, key=busy.count):
+            for run, test in self._needs(base):
+                if self._is_due(run, test):
+                    resume(run, self._record)
+                    self._taken.add((run.id, test))
+                    self.running[run.id] = run
+                    return run, test
+        return None
+
+    def put_back(self, run: Run) -> None:
+        self._taken -= {(run.id, False), (run.id, True)}
+
+    def _is_due(self, run: Run, test: bool) -> bool:
+        """Each job launches a run once. One that failed in an earlier job is tried again."""
+        return (run.id, test) not in self._taken and run.id not in self.running and run.lacks_work(test)
+
+    def _needs(self, name: str) -> Iterator[Need]:
+        """The runs that a base needs, in order. Each is proposed only when the caller asks for it."""
+        base = self._setup.study.bases[name]
+        for row in base.rows:
+            if (search := base.search_of(row)) and (name, row) not in self._state.winners:
+                yield from ((run, False) for run in self._search(name, row, search))
+        if base.search and (name, BASE) not in self._state.winners:
+            return
+        if base.seeds.max:
+            yield from ((run, True) for run in self._ablation(name))
+        if base.is_searched_in_full:
+            yield self._state.runs[self._state.winners[name, BASE].run], True
+
+    def _search(self, base: str, row: str, search: Search) -> Iterator[Run]:
+        objective = self._setup.study.objective
+        sampler = Sampler(search, objective, lambda searched: self._setup.settings(base, row, searched).dotted())
+        trials = self._state.runs_of(base, row, "search")
+        yield from trials
+        while (chosen := sampler.next_trial(trials)) is not None:
+            if isinstance(chosen, Run):
+                say(f"{chosen.title}: promoted")
+                self._record.append(chosen.proposal.again())
+                self.put_back(chosen)
+                yield chosen
+            else:
+                number = min(set(range(1, len(trials) + 2)) - {run.proposal.number for run in trials})
+                trials.append(self._propose(base, row, "search", number, chosen))
+                yield trials[-1]
+        leaders = ranked_trials(self._state, base, row)[: search.confirm.top]
+        if not leaders or any(run.id in self.running for run in trials):
+            return
+
+        winner, score = leaders[0], leaders[0].score(objective)
+        if len(leaders) > 1:
+            repeats: dict[str, list[Run]] = {trial.id: [] for trial in leaders}
+            for offset in range(FIRST_CONFIRMING_SEED, FIRST_CONFIRMING_SEED + search.confirm.seeds):
+                for trial in leaders:
+                    repeats[trial.id].append(self._confirmation(trial, offset))
+                    yield repeats[trial.id][-1]
+            # A failed confirmation says nothing about its trial, so the winner waits until a later job has redone it.
+            if any(run.lacks_work(test=False) for runs in repeats.values() for run in runs):
+                return
+            standings = {name: confirmed_standing(runs, objective) for name, runs in repeats.items()}
+            winner = max(leaders, key=lambda trial: (standings[trial.id][0], merit(standings[trial.id][1], objective)))
+            score = standings[winner.id][1]
+        self._record.append(
+            Chosen(
+                base=base,
+                variant=row,
+                run=winner.id,
+                search=search.model_dump(mode="json"),
+                score=score,
+                confirmed=len(leaders) > 1,
+                importance=sampler.importance(trials),
+            )
+        )
+
+    def _confirmation(self, trial: Run, offset: int) -> Run:
+        known = (run for run in confirmations(self._state, trial) if run.proposal.seed_offset == offset)
+        of = trial.proposal
+        return next(known, None) or self._propose(of.base, of.variant, "confirm", of.number, of.searched, offset)
+
+    def _ablation(self, base: str) -> Iterator[Run]:
+        starts = {
+            row: start for row in self._setup.study.bases[base].rows if (start := self._start_of(base, row)) is not None
+        }
+        self._note_twins_of_the_base(base, starts)
+        seen: set[tuple[str, int]] = set()
+        # A run that is taken back has its score already, and may call for further seeds at once.
+        while fresh := sorted(
+            ((row, seed) for row, count in seeds_wanted(self._state, base).items() for seed in range(1, count + 1)
+             if row in starts and (row, seed) not in seen),
+            key=lambda slot: slot[1],  # seed by seed, so that a study cut short still has pairs
+        ):  # fmt: skip
+            for row, seed in fresh:
+                seen.add((row, seed))
+                known = (run for run in self._state.runs_of(base, row, "ablation") if run.proposal.number == seed)
+                yield next(known, None) or self._propose(base, row, "ablation", seed, starts[row], seed)
+
+    def _start_of(self, name: str, row: str) -> Keys | None:
+        """The searched values that a row starts from, or None while its search goes on."""
+        base = self._setup.study.bases[name]
+        if not base.search:
+            return {}
+        chosen = self._state.winners.get((name, base.tuned_by(row)))
+        return self._state.runs[chosen.run].proposal.searched if chosen else None
+
+    def _note_twins_of_the_base(self, base: str, starts: dict[str, Keys]) -> None:
+        declared = self._setup.study.bases[base]
+        # Others were compared at the start. A search's winner and the hardware's precision were not known then.
+        unsure = [row for row in starts if declared.search or "train.precision" in declared.rows[row]]
+        fresh = [row for row in unsure if row not in self._compared[base]]
+        self._compared[base].update(fresh)
+        if twins := [row for row in fresh if self._switches.alike(base, (BASE, starts[BASE]), (row, starts[row]))]:
+            self._record.append(Matched(base=base, variants=[*self._state.same_as_base.get(base, []), *twins]))

@@ -1,0 +1,174 @@
+"""The driver's side of a study: hands out tasks, records what they report, and says which should stop."""
+
+from collections.abc import Callable, Collection
+
+from sketchlab.analysis.pace import ProgressReport, ProgressTracker
+from sketchlab.engine.failures import CrashCounter, FailureStreak, with_advice
+from sketchlab.engine.proposals import task_for
+from sketchlab.engine.pruning import should_prune
+from sketchlab.engine.queue import RunQueue
+from sketchlab.errors import UserError
+from sketchlab.preflight.setup import Setup
+from sketchlab.progress import say
+from sketchlab.record.events import Ended, Phase, Reported, Retired
+from sketchlab.record.journal import Record
+from sketchlab.record.run_files import GENERATOR, SETTINGS
+from sketchlab.record.state import Run, State
+from sketchlab.storage import DISK_FULL, Folder
+from sketchlab.training.loop import EpochEnd, Message, Task
+
+
+def dispensable(state: State, base: str, row: str, holders: Collection[Run]) -> list[Run]:
+    """Of a row's finished runs that hold a generator, all but its search's leaders and its best seed on validation."""
+    if state.study.keep == "all":
+        return []
+    objective, search = state.study.objective, state.study.bases[base].search_of(row)
+
+    def ranked(phase: Phase) -> list[Run]:
+        runs = (run for run in holders if run.proposal.phase == phase)
+        return sorted(runs, key=lambda run: (-run.merit(objective), run.proposal.number))
+
+    seeds = ranked("ablation")
+    leaders = ranked("search")[: search.confirm.top] if search else []
+    kept = {run.id for run in (*leaders, *seeds[:1], *(seed for seed in seeds if seed.test is None))}
+    if winner := state.winners.get((base, row)):
+        kept.add(winner.run)
+    return [run for run in holders if run.id not in kept]
+
+
+class StudyRunner:
+    """`depots` is where other machines find data and weights. `dead_nodes` gives the ids of lost nodes."""
+
+    def __init__(
+        self,
+        setup: Setup,
+        record: Record,
+        shared_folder: Folder | None = None,
+        dead_nodes: Callable[[], set[str]] = set,
+    ) -> None:
+        self._setup, self._record = setup, record
+        self._assets = {base: inputs.assets(shared_folder) for base, inputs in setup.inputs.items()}
+        self._queue = RunQueue(setup, record)
+        self.crashes = CrashCounter(dead_nodes)
+        self._ticks: dict[str, EpochEnd] = {}  # of running runs, since their last report
+        self._streak = FailureStreak(record.state)
+        self._holders: dict[tuple[str, str], dict[str, Run]] = {}  # by row: runs that may still have a generator
+        self._waiting = False
+        self._progress = ProgressTracker(record.state)
+        self.halted: str | None = None  # why nothing more is launched
+
+    @property
+    def idle(self) -> bool:
+        return not self._queue.running
+
+    def next_task(self) -> Task | None:
+        """None if nothing can start now. If the campaign is also idle, it is over."""
+        if self._streak.should_abort and self.idle:
+            self.halted = self._streak.explanation
+        if self._waiting or self.halted or self._streak.should_abort:  # those still running may yet end the streak
+            return None
+        need = self._queue.take()
+        self._progress.count()
+        if need is None:
+            self._waiting = True
+            if self.idle and (left := [run.id for run in self._record.state.active() if not run.settled]):
+                self._record.append(Retired(runs=left, winners=[]))  # begun by an earlier job, and needed no more
+            return None
+        run, test = need
+        if self._over_budget():
+            self._stop(run, self.halted or "")
+            return None
+        return task_for(run, self._record, self._setup, self._assets[run.proposal.base], test)
+
+    def observe(self, message: Message) -> bool:
+        """Whether the run should go on."""
+        run = self._queue.running[message.run]
+        tick = self._ticks.pop(run.id, None)
+        match message:
+            case Ended(status="failed") if DISK_FULL.search(message.message):
+                raise OSError(message.message.strip().splitlines()[-1])
+            case Ended(status="stopped"):
+                raise UserError(message.message)
+            case Ended():
+                seconds = max(message.seconds, tick.seconds if tick else 0)  # a crash cannot report its own time
+                self._end(message.model_copy(update={"message": with_advice(message.message), "seconds": seconds}))
+                return False
+            case EpochEnd():
+                self._ticks[run.id] = message
+            case Reported():
+                self._record.append(message)
+        self._streak.saw_progress()
+        evaluation = message.evaluation if isinstance(message, Reported) else None
+        if message.epoch == run.epochs or (evaluation and evaluation.split == "test"):
+            return True  # the last epoch is done, so let the run finish even if the budget is spent
+        if evaluation and self._is_weak(run, message.epoch):
+            self._end(Ended(run=run.id, status="pruned"))
+        elif self._over_budget() or self.halted:
+            self._stop(run, self.halted or "")
+        return run.id in self._queue.running
+
+    def crashed(self, name: str, cause: str, nodes: Collection[str]) -> None:
+        """A run's process died. It goes on from its checkpoint, unless it keeps doing so."""
+        run = self._queue.running[name]
+        self.crashes.add(run, nodes)
+        if DISK_FULL.search(cause) or self.crashes.exceeded(run):
+            self.observe(Ended(run=name, status="failed", message=cause))
+        else:
+            self._stop(run, f"{cause.rstrip()}\nits worker was lost; it will go on from its last checkpoint")
+            self._queue.put_back(run)
+
+    def interrupt(self) -> None:
+        for run in list(self._queue.running.values()):
+            self._stop(run, "the job was interrupted")
+
+    def progress(self) -> ProgressReport:
+        running = self._queue.running.values()
+        return self._progress.read({run: self._ticks[run.id].epoch if run.id in self._ticks else 0 for run in running})
+
+    def _is_weak(self, run: Run, epoch: int) -> bool:
+        of, state = run.proposal, self._record.state
+        search = state.study.bases[of.base].search
+        if of.phase != "search" or (of.base, of.variant) in state.winners or not (search and search.early_stopping):
+            return False
+        return should_prune(run, epoch, state.runs_of(of.base, of.variant, "search"), state.study.objective)
+
+    def _over_budget(self) -> bool:
+        budget = self._setup.study.budget.gpu_hours
+        unreported = sum(tick.seconds for tick in self._ticks.values()) / 3600
+        unreported *= self._setup.allocation.billed_workers(max(1, len(self._queue.running)))
+        if budget is None or self._record.state.gpu_hours + unreported < budget:
+            return False
+        self.halted = f"the budget of {budget:g} GPU hours is spent; raise budget.gpu_hours and run it again to go on"
+        return True
+
+    def _stop(self, run: Run, why: str) -> None:
+        tick = self._ticks.pop(run.id, None)
+        self._end(Ended(run=run.id, status="stopped", message=why, seconds=tick.seconds if tick else 0))
+
+    def _end(self, ended: Ended) -> None:
+        run = self._queue.running.pop(ended.run)
+        self._waiting = False
+        if ended.status == "stopped" and run.settled:
+            return  # it was only waiting for its test score
+        self._record.append(ended)
+        say(run.outcome(self._setup.study.objective))
+        if ended.status == "stopped":
+            return
+        self.crashes.forget(run)
+        self._discard_generators(run)
+        if ended.status == "failed":
+            self._streak.saw_failure(run)
+
+    def _discard_generators(self, ended: Run) -> None:
+        state, row = self._record.state, (ended.proposal.base, ended.proposal.variant)
+        if row not in self._holders:
+            runs = [run for run in state.active() if (run.proposal.base, run.proposal.variant) == row]
+            self._holders[row] = {run.id: run for run in runs if run.status == "finished"}
+        holders = self._holders[row]
+        if ended.status == "finished":
+            holders[ended.id] = ended
+        for run in dispensable(state, *row, holders.values()):
+            if run.id not in self._queue.running:
+                del holders[run.id]
+                for name in (GENERATOR, SETTINGS):
+                    self._record.run_folder(run.id).remove(name)

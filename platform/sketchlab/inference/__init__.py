@@ -1,0 +1,1 @@
+"""A trained generator: loading it, and drawing with it."""

@@ -1,0 +1,132 @@
+"""A trained generator that turns images of any size into drawings. Validation, tests and `draw` all use it."""
+
+import json
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from sketchlab import hardware
+from sketchlab.config.generators import build_generator, is_built_in
+from sketchlab.config.resolve import COMMON_KEYS, resolve
+from sketchlab.config.settings import Settings
+from sketchlab.data.canvas import Proportions, place, place_masks, proportions_of, restore, window
+from sketchlab.data.components import COMPONENTS, from_labels
+from sketchlab.errors import UserError
+from sketchlab.hardware import exact_inference, seeded
+from sketchlab.images import Pixels, Size, grey, rgb, size_of
+from sketchlab.inference.tensors import image_tensor, mask_tensor
+from sketchlab.record.run_files import GENERATOR, SETTINGS
+from sketchlab.record.tensor_files import read_tensors, write_tensors
+from sketchlab.storage import Folder
+from sketchnets.stack import Stack
+
+PORTRAITS = (9 / 16, 1.0)  # taken for the proportions of a generator whose file does not record them
+PROBE_PIXELS, PROBE_LEVELS = 256, 2  # how many are recorded, and by how much another processor may round them
+
+
+@dataclass(frozen=True)
+class Predictor:
+    settings: Settings
+    generator: Stack
+    epoch: int  # after which these weights were taken
+    proportions: Proportions | None = None  # of its data set; images of others are extended to them, not squashed
+
+    @staticmethod
+    def load(location: Folder | str | Path, device: str | None = None, name: str = GENERATOR) -> "Predictor":
+        """From a study's `best/<base>` folder, or a run's."""
+        folder = location if isinstance(location, Folder) else Folder.at(location)
+        if not folder.has(name):
+            raise UserError(f"{folder} holds no {name}. Name a study's best/<base> folder.")
+        weights, note = read_tensors(folder, name)
+        if "settings" not in note:
+            raise UserError(f"{folder}/{name} is a checkpoint, not a generator. Name a study's best/<base> folder.")
+        # Drawing needs no loss term or metric of the user's, so the code that they name is not imported.
+        keys = {key: value for key, value in note["settings"].items() if key.startswith("model.") or key in COMMON_KEYS}
+        settings = resolve(keys | {"loss.own": None})
+        try:
+            generator = _rebuilt(settings, weights)
+        except RuntimeError:
+            raise UserError(f"{settings.model.name} has other layers now than when {folder} was trained.") from None
+        if "probe" in note and not np.allclose(_probe(settings, generator), note["probe"], rtol=0, atol=PROBE_LEVELS):
+            raise UserError(
+                f"{settings.model.name} draws differently now than when {folder} was trained, with the same weights. "
+                "Go back to its code of that time, or train it again."
+            )
+        hardware.place(generator, hardware.choose_device(device), memory_format=generator.memory_format)
+        height, width = settings.data.size
+        narrowest, widest = note.get("proportions") or (PORTRAITS[0], max(PORTRAITS[1], width / height))
+        return Predictor(settings, generator, note["epoch"], (narrowest, widest))
+
+    def as_in_training(self) -> "Predictor":
+        """For a study's own pairs, which are all fitted alike, whatever their proportions."""
+        return replace(self, proportions=None)
+
+    def window(self, image: Pixels) -> tuple[slice, slice]:
+        """Where the image lies in what the generator is given."""
+        return window(size_of(image), self.settings.data.size, self.settings.data.fit, self.proportions)
+
+    @property
+    def device(self) -> torch.device:
+        return next(self.generator.parameters()).device
+
+    def draw(self, image: Pixels, masks: Pixels | None = None, size: Size | None = None) -> Pixels:
+        """The drawing, at the image's own size unless another is named."""
+        return restore(self.output(image, masks), size_of(image), self.settings.data.fit, size, self.proportions)
+
+    def output(self, image: Pixels, masks: Pixels | None = None) -> Pixels:
+        """All that the generator draws, at the network's size.
+
+        Images pass one at a time and in float32, since a batch or half precision would change a pixel here and there.
+        """
+        with exact_inference(self.device):
+            drawing = self.generator.eval()(*self.inputs(image, masks))[-1][0]
+            pixels = ((drawing.nan_to_num() + 1) * 127.5).round().clamp(0, 255).byte().permute(1, 2, 0)
+        return np.asarray(pixels.cpu())
+
+    def inputs(self, image: Pixels, masks: Pixels | None) -> tuple[Tensor, Tensor | None]:
+        """What the generator is given for this image."""
+        data, device = self.settings.data, self.device
+        placed = place(rgb(image) if data.channels[0] == 3 else grey(image), data.size, data.fit, self.proportions)
+        source = image_tensor(placed[None].copy(), device)
+        if not self.generator.reads_masks:
+            return source, None
+        if masks is None or size_of(masks) != size_of(image):
+            raise UserError(
+                "This model needs each image's masks, at the image's size. Make them with `sketchlab masks`."
+            )
+        placed = place_masks(masks, data.size, data.fit, self.proportions)
+        return source, mask_tensor(placed[None].copy(), data, device)
+
+
+def save_generator(
+    folder: Folder, settings: Settings, weights: dict[str, Tensor], epoch: int, sizes: Iterable[Size] = ()
+) -> None:
+    """`sizes` are those of the data set's pairs."""
+    note: dict[str, Any] = {"settings": settings.dotted(), "epoch": epoch}
+    if sizes := list(sizes):
+        note["proportions"] = proportions_of(sizes)
+    if not is_built_in(settings):
+        note["probe"] = _probe(settings, _rebuilt(settings, weights))
+    folder.write(SETTINGS, json.dumps(note["settings"], indent=2).encode())  # for people; the weights carry their own
+    write_tensors(folder, GENERATOR, weights, note)
+
+
+def _rebuilt(settings: Settings, weights: dict[str, Tensor]) -> Stack:
+    with seeded(0):
+        generator = build_generator(settings)
+    generator.load_state_dict(weights)
+    return generator
+
+
+def _probe(settings: Settings, generator: Stack) -> list[int]:
+    """Some pixels of its drawing of a fixed pattern. They show whether the user's code still does what it did."""
+    rows, columns = np.indices(settings.data.size)
+    image = np.dstack([7 * rows, 11 * columns, rows * columns]).astype(np.uint8)
+    with seeded(0):
+        pixels = Predictor(settings, generator, 0).output(image, from_labels((rows + columns) // 4 % len(COMPONENTS)))
+    return [int(level) for level in pixels.flat[np.linspace(0, pixels.size - 1, PROBE_PIXELS, dtype=int)]]

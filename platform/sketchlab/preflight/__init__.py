@@ -1,0 +1,1 @@
+"""What `plan` checks and estimates before anything trains."""

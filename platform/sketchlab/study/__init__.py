@@ -1,1 +1,0 @@
-"""A study file, and the runs that it asks for."""
