@@ -14,7 +14,6 @@ from sketchlab.data.dataset import prepare
 from sketchlab.data.splits import split
 from sketchlab.images import Pixels, grey
 from sketchlab.metrics.gain import gain
-from sketchlab.metrics.scorer import summarise
 from sketchlab.training.evaluation import scorer_for
 
 GRAIN = 8  # grey levels
@@ -50,7 +49,7 @@ def main() -> None:
     rows, scorer = split(dataset, predictor.settings.data.val).val, scorer_for(predictor.settings)
     photos, references = [dataset.photo(row) for row in rows], [dataset.sketch(row) for row in rows]
     scores = {
-        way: summarise(scorer.measure(zip(references, images, strict=True)))
+        way: scorer.summarise(scorer.measure(zip(references, images, strict=True)))
         for way, images in spoilt([predictor.draw(photo) for photo in photos], photos).items()
     }
     print("| drawings | Scoot | FSIM | FID | gain |\n|---|---|---|---|---|")

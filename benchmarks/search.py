@@ -86,7 +86,7 @@ class Ours:
         trial.arrivals.setdefault(epoch, trial.last_entry)
         if epoch == self._settings["train.epochs"]:
             trial.ended = Ended(run=trial.id, status="finished")
-        elif should_prune(trial, epoch, self._trials, "gain"):
+        elif should_prune(trial, epoch, self._trials):
             trial.ended = Ended(run=trial.id, status="pruned")
         return not trial.ended
 

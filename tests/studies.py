@@ -39,14 +39,14 @@ def outcomes(record, test=True):
     }
 
 
-def run_without_ray(document, out, overrides=None, data=None, rerun=False, messages=None, fails=None):
+def run_without_ray(document, out, overrides=None, data=None, rerun=False, messages=None, fails=None, keep_stale=False):
     """The real campaign and training loop, one run after another. It breaks off after `messages`, as if killed.
 
     The runs for which `fails` is true end in an error, as on a card that is too small.
     """
     setup = set_up(load_study(document, overrides), data)
     with writing(Folder.at(out) / setup.study.name) as record:
-        declare(setup, record, refuse_stale_work(setup, record, rerun))
+        declare(setup, record, refuse_stale_work(setup, record, rerun, keep_stale))
         runner = StudyRunner(setup, record)
         seen = 0
         while task := runner.next_task():

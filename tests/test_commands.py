@@ -15,7 +15,7 @@ from pairs import write_pairs
 from sketchlab import api
 from sketchlab.cli.app import app
 from sketchlab.engine import single_run
-from sketchlab.metrics import inception
+from sketchlab.metrics import networks
 from sketchlab.record.events import Reported
 from studies import TINY, run_without_ray
 
@@ -110,7 +110,7 @@ def test_fid_weights_that_cannot_be_had(refused, start, tmp_path, monkeypatch):
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))
-        monkeypatch.setattr(inception, "URL", f"http://127.0.0.1:{closed.getsockname()[1]}/weights")
+        monkeypatch.setattr(networks, "URL", f"http://127.0.0.1:{closed.getsockname()[1]}/weights")
         said = refused(*start, "eval.metrics=[fid]")
     assert "FID weights cannot be downloaded" in said
     assert "Set eval.fid_network" in said

@@ -269,7 +269,7 @@ def test_a_checkpoint_scores_the_same_in_validation_reloaded_and_from_drawn_file
     keys = {"model.name": name, "data.fit": fit, "data.size": size, "data.val": 0.4, "eval.size": None}
     record = run_without_ray({"name": "one", "base": TINY | keys | {"train.batch": 1}}, tmp_path, data=data)
     [run] = record.state.runs.values()
-    validation = run.best("gain").evaluation
+    validation = run.best.evaluation
 
     predictor, dataset = Predictor.load(record.run_folder(run.id), "cpu"), prepare(data)
     evaluator = Evaluator(

@@ -136,7 +136,7 @@ def test_going_back_to_the_earlier_test_pairs_needs_no_work(finished, out, faces
     changed = run_without_ray(STUDY, out, data=write_pairs(tmp_path / "more", test=3), rerun=True)
     back = run_without_ray(STUDY, out, data=faces, rerun=True)
     assert outcomes(back) == outcomes(finished)
-    kept = max(finished.state.active(), key=lambda run: run.score("gain")).id
+    kept = max(finished.state.active(), key=lambda run: run.score).id
     assert back.state.runs[kept].seconds == changed.state.runs[kept].seconds
 
 

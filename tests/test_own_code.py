@@ -135,7 +135,9 @@ def test_an_edit_to_an_imported_module_makes_runs_stale_and_a_comment_does_not(p
         return json.loads(plan().out)["redo"]
 
     assert redone_after("def block", "# A comment.\ndef block") == []
-    assert redone_after("0.2", "0.1") == ["1 run: the training code changed"]
+    assert redone_after("0.2", "0.1") == [
+        "1 run: the training code changed (my_parts.block). A trial step gives other gradients or drawings"
+    ]
 
 
 @pytest.mark.slow

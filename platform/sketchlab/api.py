@@ -4,7 +4,6 @@ import os
 import re
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
-from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -13,10 +12,10 @@ from sketchlab.cache import cache_folder
 from sketchlab.config.imports import look_again
 from sketchlab.config.load import StudySource, load_study
 from sketchlab.config.settings import Keys
-from sketchlab.engine.single_run import train_here
+from sketchlab.engine.single_run import TRAIN, SingleRun
 from sketchlab.environment import DEFAULT_OUT
 from sketchlab.errors import UserError
-from sketchlab.hardware import choose_device, fastest_precision
+from sketchlab.hardware import choose_device
 from sketchlab.inference.draw import draw_photos
 from sketchlab.inference.predictor import Predictor
 from sketchlab.preflight.setup import set_up
@@ -31,8 +30,6 @@ from sketchlab.storage import DISK_FULL, Folder
 
 Location = str | Path
 
-TRAIN = "train"  # the study folder of single runs
-
 
 def run(
     study: StudySource,
@@ -40,6 +37,7 @@ def run(
     out: Location = DEFAULT_OUT,
     overrides: Keys | None = None,
     rerun: bool = False,
+    keep_stale: bool = False,
 ) -> Results:
     """Runs a study, or what is missing of it. `study` is a YAML file, a shipped study's name or a dict."""
     spec, root = load_study(study, overrides), _lasting(out)
@@ -52,7 +50,7 @@ def run(
     from sketchlab.cluster.launch import run_on_cluster  # only now: Ray takes seconds to import, and `train` needs none
 
     with _recording(root, spec.name) as record:
-        halted = run_on_cluster(setup, record, rerun)
+        halted = run_on_cluster(setup, record, rerun, keep_stale)
     return Results(record, halted)
 
 
@@ -64,16 +62,9 @@ def train(
     test: bool = False,
 ) -> Results:
     """Trains one run in this process. The test set is opened only if `test` says so."""
-    study = load_study({"name": TRAIN}, overrides)
-    [base] = study.bases.values()
-    if base.search or base.ablation or study.resources.workers > 1 or study.budget.gpu_hours:
-        raise UserError("`train` is one run in one process. For a search, an ablation, a budget or DDP, use `run`.")
-    if device is None and study.resources.gpus is not None:
-        device = "cuda" if study.resources.gpus else "cpu"
-    chosen, root = choose_device(device), _lasting(out)
-    setup = replace(set_up(study, _data_folder(data), test), precision=fastest_precision(chosen))
-    with _recording(root, study.name) as record:
-        train_here(setup, record, chosen, test)
+    root, single = _lasting(out), SingleRun(overrides or {}, _data_folder(data), device, test)
+    with _recording(root, single.options.name) as record:
+        single.train(record)
     return Results(record)
 
 
@@ -114,11 +105,11 @@ def load(model: Location, device: str | None = None, store: Location = DEFAULT_O
             raise UserError(f"{folder} is no generator that this sketchlab can read. Name a {GENERATOR}.") from None
     if not folder.has(GENERATOR) and folder.path.split("/")[-2:-1] == ["runs"]:
         raise UserError(
-            f"{folder} holds no generator. A study keeps only those of a search's leaders and of each row's best seed, "
-            "unless it says `keep: all`. Name one of those runs, or the study's best/<base> folder."
+            f"{folder} holds no generator. The study's `keep` says whose are kept: by default, those of a search's "
+            "leaders and of the ablation. Name one of those runs, or the study's best/<base> folder."
         )
     if not folder.has(GENERATOR) and (record := Record(folder)).length:
-        first, *others = bases = list(record.state.study.bases)
+        first, *others = bases = list(record.state.declared.pairs)
         if others:
             raise UserError(f"{folder} has the bases {', '.join(bases)}. Name one, as in {folder}/best/{first}.")
         if (run := best_run(record.state, first)) is None:

@@ -51,11 +51,7 @@ def test_a_search_starts_from_the_base_and_its_winner_is_confirmed_then_ablated(
     chosen = state.winners["base", "base"]
     winner = state.runs[chosen.run]
     [repeat] = confirmations(state, winner)
-    assert (
-        chosen.score
-        == repeat.score("gain")
-        == max(run.score("gain") for run in state.runs_of("base", "base", "confirm"))
-    )
+    assert chosen.score == repeat.score == max(run.score for run in state.runs_of("base", "base", "confirm"))
     ablated = [run for run in state.active() if run.proposal.phase == "ablation"]
     assert {run.proposal.settings["train.lr"] for run in ablated} == {winner.proposal.searched["train.lr"]}
     assert [(run.proposal.variant, run.seed) for run in ablated] == [("base", 1), ("l2", 1), ("base", 2), ("l2", 2)]
@@ -156,7 +152,7 @@ def test_a_weak_trial_is_stopped_early(tmp_path):
     for run in pruned:
         rivals = [t.validations[run.epoch].scores["gain"] for t in trials[: trials.index(run)] if t.epoch >= run.epoch]
         assert run.epoch <= 2
-        assert run.score("gain") < max(rivals)
+        assert run.score < max(rivals)
 
 
 @pytest.mark.slow
@@ -225,31 +221,38 @@ def test_a_base_with_recorded_work_is_not_given_up_unasked(tmp_path):
     assert [run.proposal.base for run in renamed.runs.values()] == ["a", "c"]
 
 
-def test_a_base_with_an_unfinished_run_is_not_renamed_unasked(tmp_path):
-    study = {"name": "s", "base": STUDY["base"]}
-    run_without_ray(study, tmp_path, messages=1)
-    with pytest.raises(UserError, match="their base 'base' is left out or renamed"):
-        run_without_ray(study | {"bases": {"first": {}}}, tmp_path)
+def test_a_renamed_base_goes_on_from_its_checkpoints(tmp_path):
+    study = {"name": "s", "base": STUDY["base"] | {"train.epochs": 3}}
+    begun = run_without_ray(study, tmp_path, messages=2)
+    renamed = run_without_ray(study | {"bases": {"first": {}}}, tmp_path)
+    [run] = renamed.state.runs.values()
+    assert (run.proposal.base, run.status) == ("first", "finished")
+    assert run.validations[1].entry <= begun.length
 
 
-def test_a_base_whose_search_would_go_another_way_is_not_renamed_unasked(out):
+def test_a_renamed_base_keeps_a_search_that_would_now_go_another_way(finished, out):
     with writing(Folder.at(out) / "s") as record:
         record.append(record.state.declared.model_copy(update={"allocation": Allocation(concurrency=2)}))
-    with pytest.raises(UserError, match="their base 'base' is left out or renamed"):
-        run_without_ray(STUDY | {"bases": {"first": {}}}, out)
+    renamed = run_without_ray(STUDY | {"bases": {"first": {}}}, out)
+    assert renamed.length == finished.length + 2  # the two declarations
+    assert renamed.state.winners["first", "base"].run == finished.state.winners["base", "base"].run
 
 
 @pytest.mark.parametrize("name", ["a", "renamed"])
 def test_new_test_pairs_do_not_retrain_discarded_generators_unasked(tmp_path, name):
-    study = {"name": "s", "base": TINY, "ablation": {"seeds": 2}}
+    study = {"name": "s", "base": TINY, "ablation": {"seeds": 2}, "keep": "best"}
     run_without_ray(study | {"bases": {"a": {}}}, tmp_path, data=write_pairs(tmp_path / "two"))
     with pytest.raises(UserError, match="1 run: the test pairs changed"):
         run_without_ray(study | {"bases": {name: {}}}, tmp_path, data=write_pairs(tmp_path / "three", test=3))
 
 
 def test_a_new_name_does_not_hide_stale_work(out):
-    with pytest.raises(UserError, match="objective was gain"):
+    with pytest.raises(UserError, match="10 runs: their base 'base' is left out, or renamed and changed"):
         run_without_ray(STUDY | {"bases": {"first": {}}, "objective": "fsim"}, out)
+    with pytest.raises(UserError, match=r"2 runs: loss\.lambda was 100"):
+        run_without_ray(
+            STUDY | {"bases": {"first": {}}}, out, {"ablation.variants.l2": {"loss.pixel": "l2", "loss.lambda": 5}}
+        )
 
 
 def test_a_variant_that_equals_the_winner_is_not_run(tmp_path):
@@ -331,12 +334,21 @@ def test_a_base_keeps_its_runs_under_a_new_name(finished, out):
     assert is_finished(state)
 
 
-def test_only_the_generators_that_may_be_wanted_are_kept_and_fewer_seeds_lose_none(finished, out):
-    state = finished.state
-    rows = [max(state.runs_of("base", row, "ablation"), key=lambda run: run.score("gain")) for row in ("base", "l2")]
+def test_every_run_of_an_ablation_keeps_its_generator_and_test_drawings(finished):
+    state, runs = finished.state, finished.folder.local / "runs"
+    seeds = {run.id for run in state.active() if run.proposal.phase == "ablation"}
+    leaders = {run.id for run in ranked_trials(state, "base", "base")[:2]}
+    assert {path.parent.name for path in runs.glob("*/generator.safetensors")} == seeds | leaders
+    assert {path.parent.name for path in runs.glob("*/*.zip")} == seeds | {state.winners["base", "base"].run}
+
+
+def test_keep_best_keeps_only_the_generators_that_may_be_wanted_and_fewer_seeds_lose_none(tmp_path):
+    out, study = tmp_path, STUDY | {"keep": "best"}
+    state = run_without_ray(study, out).state
+    rows = [max(state.runs_of("base", row, "ablation"), key=lambda run: run.score) for row in ("base", "l2")]
     kept = {path.parent.name for path in out.glob("s/runs/*/generator.safetensors")}
     assert kept == {run.id for run in (*ranked_trials(state, "base", "base")[:2], *rows)}
-    fewer = run_without_ray(STUDY, out, {"ablation.seeds": 1}).state
+    fewer = run_without_ray(study, out, {"ablation.seeds": 1}).state
     assert best_run(fewer, "base").id == best_run(state, "base").id in kept
     assert [len(row.runs) for row in tables(fewer)[0].rows] == [1, 1]
 

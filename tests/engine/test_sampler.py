@@ -27,7 +27,7 @@ def trial(number, searched, gains, status="finished", epochs=None):
 def search(space, score, count, base=None):
     base = {"model.name": "cagan", "model.width": 1, "data.size": 16} | (base or {})
     spec = load_study({"name": "s", "base": base, "search": {"trials": count, "space": space}}).bases["base"].search
-    sampler, trials = Sampler(spec, "gain", lambda searched: resolve(base | searched).dotted()), []
+    sampler, trials = Sampler(spec, lambda searched: resolve(base | searched).dotted()), []
     while len(trials) < count and (searched := sampler.propose(trials)) is not None:
         gain = score(searched)
         trials.append(trial(len(trials) + 1, searched, [gain], "diverged" if math.isnan(gain) else "finished"))
@@ -41,7 +41,7 @@ def test_the_search_closes_in_on_the_best_and_knows_which_key_matters():
         sampler, trials = search(space, lambda keys: -abs(math.log10(keys["train.lr"]) + 2), 40, {"train.seed": seed})
         assert trials[0].proposal.searched == {"train.lr": 2e-4, "loss.alpha": 0.7}
         assert sampler.importance(trials)["train.lr"] > 0.6
-        near += sum(run.score("gain") > -0.5 for run in trials[20:])  # a sixth of the range
+        near += sum(run.score > -0.5 for run in trials[20:])  # a sixth of the range
     assert binomtest(near, 60, 1 / 6, alternative="greater").pvalue < 0.001
 
 
@@ -78,7 +78,7 @@ def test_a_trial_is_pruned_only_at_a_rung_and_below_the_median():
     def pruned(gains, number=4, others=rivals):
         run = trial(number, {}, gains, status=None, epochs=8)
         later = [trial(9, {}, [9] * 8) for _ in range(9)]  # these reach each rung after it, and do not count
-        return should_prune(run, len(gains), [*others, run, *later], "gain")
+        return should_prune(run, len(gains), [*others, run, *later])
 
     assert [pruned([1.1] * epochs) for epochs in range(2, 9)] == [True, False, True, False, False, False, False]
     assert not pruned([1.3, 0.1])  # its best so far counts
@@ -92,14 +92,14 @@ def test_one_trial_in_six_passes_the_screening_whenever_it_came():
 
     def screened_out(gain):
         trials.append(run := trial(len(trials) + 1, {}, [gain], status=None, epochs=25))
-        if should_prune(run, 1, trials, "gain"):
+        if should_prune(run, 1, trials):
             run.ended = Ended(run=run.id, status="pruned")
         return run.settled
 
     def promoted(finalists=0):
-        if run := due_promotion(trials, "gain", finalists):
+        if run := due_promotion(trials, finalists):
             run.ended, run.promoted = None, True
-            assert not should_prune(run, 1, trials, "gain")
+            assert not should_prune(run, 1, trials)
         return run and run.proposal.number
 
     assert all(map(screened_out, [0.1, 0.5, 0.9, 0.4, math.nan]))
@@ -113,4 +113,4 @@ def test_one_trial_in_six_passes_the_screening_whenever_it_came():
 @pytest.mark.parametrize(("epochs", "screened"), [(4, False), (5, True)])
 def test_a_trial_is_screened_only_if_starting_it_again_is_cheap(epochs, screened):
     first = trial(1, {}, [1], status=None, epochs=epochs)
-    assert should_prune(first, 1, [first], "gain") == screened
+    assert should_prune(first, 1, [first]) == screened

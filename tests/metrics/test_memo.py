@@ -1,6 +1,6 @@
 import numpy as np
 
-from sketchlab.metrics.memo import FeatureMemo
+from sketchlab.metrics.scorer import FeatureMemo
 
 
 def misses(memo, images, kind="kind"):

@@ -19,7 +19,7 @@ from torchvision.models import Inception3
 
 from sketchlab.errors import UserError
 from sketchlab.hub import load_timm
-from sketchlab.metrics import inception
+from sketchlab.metrics import networks
 from sketchlab.metrics.networks import load_network
 from sketchlab.metrics.scorer import Scorer
 
@@ -113,7 +113,7 @@ def test_a_network_is_loaded_once_until_its_files_change(resnet_folder):
 
 def test_loading_is_silent_and_leaves_the_random_state_alone(inception_file, capfd):
     before = torch.get_rng_state()
-    models = load_timm(RESNET, "loss.network"), inception.load_inception(inception_file, "eval.fid_network")
+    models = load_timm(RESNET, "loss.network"), networks.load_inception(inception_file, "eval.fid_network")
     assert torch.equal(torch.get_rng_state(), before)
     assert capfd.readouterr().out == ""
     for model in models:
@@ -122,19 +122,19 @@ def test_loading_is_silent_and_leaves_the_random_state_alone(inception_file, cap
 
 
 def test_canonical_weights_are_checked_and_downloaded_once(inception_file, empty_cache, monkeypatch, closed_url):
-    monkeypatch.setattr(inception, "URL", inception_file.as_uri())
+    monkeypatch.setattr(networks, "URL", inception_file.as_uri())
     with pytest.raises(UserError, match="checksum"):
-        inception.canonical_weights("eval.fid_network")
-    monkeypatch.setattr(inception, "SHA256", hashlib.sha256(inception_file.read_bytes()).hexdigest())
-    downloaded = inception.canonical_weights("eval.fid_network")
+        networks.canonical_weights("eval.fid_network")
+    monkeypatch.setattr(networks, "SHA256", hashlib.sha256(inception_file.read_bytes()).hexdigest())
+    downloaded = networks.canonical_weights("eval.fid_network")
     assert downloaded.read_bytes() == inception_file.read_bytes()
-    monkeypatch.setattr(inception, "URL", closed_url)
-    assert inception.canonical_weights("eval.fid_network") == downloaded
+    monkeypatch.setattr(networks, "URL", closed_url)
+    assert networks.canonical_weights("eval.fid_network") == downloaded
 
 
 def test_canonical_weights_in_the_cache_are_used(inception_file, empty_cache, golden):
     (empty_cache / "weights").mkdir(parents=True)
-    (empty_cache / "weights" / inception.FILENAME).symlink_to(inception_file)
+    (empty_cache / "weights" / networks.FILENAME).symlink_to(inception_file)
     image = golden / "tiny-a-17x19.png"
     ended = run_score(image, image, "--metrics", "fid", "--json")  # a process of its own, since it keeps the network
     assert json.loads(ended.stdout) == {"count": 1, "fid": None, "fid_network": "canonical"}
@@ -142,7 +142,7 @@ def test_canonical_weights_in_the_cache_are_used(inception_file, empty_cache, go
 
 
 def test_unreachable_canonical_weights_name_the_way_out(empty_cache, monkeypatch, closed_url):
-    monkeypatch.setattr(inception, "URL", closed_url)
+    monkeypatch.setattr(networks, "URL", closed_url)
     with pytest.raises(UserError, match=r"eval\.fid_network.*--fid-network.*local.*timm/inception_v3\.tv_in1k"):
         Scorer(["fid"])
 

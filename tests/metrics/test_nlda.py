@@ -20,16 +20,16 @@ def test_training_counts_are_the_papers():
 
 def test_perfect_candidates_are_all_recognised(texture):
     people = [texture(seed) for seed in range(20)]
-    assert nlda.accuracy(people, people) == 1
+    assert nlda.compare(people, people) == 1
 
 
 def test_a_collapsed_model_scores_chance(texture):
-    assert nlda.accuracy([texture(seed) for seed in range(20)], [texture(99)] * 20) == pytest.approx(1 / 11)
+    assert nlda.compare([texture(seed) for seed in range(20)], [texture(99)] * 20) == pytest.approx(1 / 11)
 
 
 def test_unrelated_candidates_score_near_chance_and_follow_the_seed(texture):
     references, candidates = ([texture(start + seed) for seed in range(40)] for start in (0, 100))
-    first, again, other = (nlda.accuracy(references, candidates, seed) for seed in (0, 0, 1))
+    first, again, other = (nlda.compare(references, candidates, seed) for seed in (0, 0, 1))
     assert first == again != other
     assert first < 0.15
 
@@ -39,10 +39,10 @@ def test_mixed_sizes_are_brought_to_the_commonest(texture):
     alike = [resize(image, (40, 32)) for image in references[1:]]
     gram = nlda.inner_products(references, references)
     assert np.array_equal(gram[1:6, 1:6], nlda.inner_products(alike, alike)[:5, :5])
-    assert nlda.accuracy(references, references) == 1
+    assert nlda.compare(references, references) == 1
 
 
 def test_it_takes_four_people(texture):
     people = [texture(seed) for seed in range(4)]
-    assert nlda.accuracy(people, people) == 1
-    assert np.isnan(nlda.accuracy(people[:3], people[:3]))
+    assert nlda.compare(people, people) == 1
+    assert np.isnan(nlda.compare(people[:3], people[:3]))

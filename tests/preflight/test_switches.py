@@ -1,8 +1,9 @@
 import pytest
 
+from sketchlab.config.imports import Source
 from sketchlab.config.load import load_study
 from sketchlab.errors import UserError
-from sketchlab.preflight.code import digest_of
+from sketchlab.preflight.reachable import reachable_definitions
 from sketchlab.preflight.setup import set_up
 from sketchlab.preflight.switches import SwitchChecker
 from studies import TINY
@@ -91,5 +92,5 @@ def test_a_comment_is_no_change_of_code(tmp_path):
     ]
     digests = []
     for text in versions:
-        digests.append(digest_of((text.encode(),)))
+        digests.append(reachable_definitions({"a": Source(tmp_path / "a.py", text.encode())}, ["a:f"]))
     assert digests[0] == digests[1] != digests[2]

@@ -5,6 +5,7 @@ import io
 from PIL import Image
 
 from sketchlab.config.study import Study
+from sketchlab.preflight.setup import spec_of
 from sketchlab.record.events import Allocation, Chosen, Declared, Ended, Evaluation, Proposed, Reported
 from sketchlab.record.journal import Record
 from sketchlab.record.run_files import GENERATOR, SETTINGS
@@ -34,7 +35,7 @@ class Script:
         bases = {base: {"settings": {"model.name": "cgan"}} | parts}
         self.record.append(
             Declared(
-                study=Study(name=name, objective=objective, bases=bases, budget={"gpu_hours": budget}),
+                study=spec_of(Study(name=name, objective=objective, bases=bases, budget={"gpu_hours": budget})),
                 data="built-in faces",
                 pairs={base: {"train": 40, "val": 8, "test": 16}},
                 test_sets={base: "digest"},
@@ -51,7 +52,9 @@ class Script:
         settings = {"train.seed": number, "train.epochs": 2, "train.precision": "float32"}
         settings |= {"data.direction": "photo-to-sketch", "model.regions": [3, 4]} | (searched or {})
         place = {"base": "base", "phase": phase, "variant": variant, "number": number, "seed_offset": number}
-        self.record.append(Proposed(run=name, **place, searched=searched or {}, settings=settings, identity={}))
+        keys = {"objective": self.record.state.study.objective, "training_key": {}}
+        keys["score_keys"] = dict.fromkeys(["scoot", "fsim", "fid"], "version 1")
+        self.record.append(Proposed(run=name, **place, searched=searched or {}, settings=settings, **keys))
         if gain is not None:
             self._report(name, 1, "val", gain, self.epoch_seconds)
             self._report(name, 2, "val", gain - 0.05, self.epoch_seconds)
@@ -72,8 +75,9 @@ class Script:
         ]
 
     def choose(self, run, score, variant="base"):
+        search = self.record.state.study.bases["base"].searches[variant]
         found = {"score": score, "confirmed": True, "importance": {"train.lr": 1.0}}
-        self.record.append(Chosen(base="base", variant=variant, run=run, search={}, **found))
+        self.record.append(Chosen(base="base", variant=variant, run=run, search=search, **found))
 
     def _report(self, run, epoch, split, gain, seconds):
         evaluation = Evaluation(

@@ -34,7 +34,7 @@ def test_a_trial_holds_its_settings_curves_and_samples(lab, tmp_path):
     lab.assert_mirrored()
     assert logged.data.params.keys() == {*run.proposal.settings, "resources.workers"}
     assert logged.data.params["train.lr"] == "0.0000001"
-    assert logged.data.metrics["best/gain"] == run.best("gain").scores["gain"]
+    assert logged.data.metrics["best/gain"] == run.best.scores["gain"]
     assert logged.data.metrics["test/fsim"] == run.test.scores["fsim"]
     assert lab.curve(logged, "loss/adversarial") == [(epoch, run.losses[epoch]["adversarial"]) for epoch in (1, 2)]
     assert logged.info.start_time == round(run.proposal.time * 1000)
@@ -76,7 +76,12 @@ def test_two_writers_taking_turns_double_nothing(lab):
     names = sorted(path.name for path in entries.glob("*.json"))[2:]
     for name in names:
         (entries / name).rename(later / name)
+    ahead = [path for name in ("runs", "best", "entries.txt") if (path := entries.parent / name).exists()]
+    for path in ahead:  # they would show that entries are missing
+        path.rename(later / path.name)
     writers = [mirror_of(lab), mirror_of(lab)]
+    for path in ahead:
+        (later / path.name).rename(path)
     for number, name in enumerate(names):
         (later / name).rename(entries / name)
         writers[number // 3 % 2].sync()

@@ -71,7 +71,7 @@ def test_the_comparison_page_shows_every_trial_with_its_scores(bare_lab):
 
             assert sorted(names) == sorted(trials)
             for metric in ("scoot", "fsim", "fid"):
-                recorded = [trials[name].best("gain").scores[metric] for name in names]
+                recorded = [trials[name].best.scores[metric] for name in names]
                 assert metrics[f"best/{metric}"] == pytest.approx(recorded, rel=1e-3, abs=6e-4)
             with pytest.raises(urllib.error.HTTPError, match="403"):
                 urllib.request.urlopen(urllib.request.Request(links["at"], headers={"Host": "example.org"}))

@@ -7,11 +7,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from sketchlab.analysis.verdicts import Comparison, Design, compare, interval
-from sketchlab.config.settings import Keys
-from sketchlab.config.study import BASE, Ablation
-from sketchlab.metrics import LOWER_IS_BETTER, in_order
+from sketchlab.metrics import in_order
 from sketchlab.record.events import Scores
 from sketchlab.record.state import Run, State
+from sketchlab.record.study import BASE, Keys
 
 
 @dataclass(frozen=True)
@@ -49,10 +48,8 @@ class Table:
 
 def design_of(state: State, base: str) -> Design:
     declared = state.study.bases[base]
-    margin = (declared.ablation or Ablation()).margin
-    if margin is None:
-        margin = 1 if state.study.objective == "fid" else 0.005
-    return Design(max(1, len(declared.rows) - 1), declared.seeds.min, declared.seeds.max, margin)
+    margin = state.objective.margin if declared.margin is None else declared.margin
+    return Design(max(1, len(declared.rows) - 1), declared.min_seeds, declared.max_seeds, margin)
 
 
 def ended_seeds(state: State, base: str, row: str) -> list[Run]:
@@ -62,7 +59,7 @@ def ended_seeds(state: State, base: str, row: str) -> list[Run]:
     says nothing about the idea.
     """
     runs = []
-    for number, run in enumerate(state.runs_of(base, row, "ablation")[: state.study.bases[base].seeds.max], 1):
+    for number, run in enumerate(state.runs_of(base, row, "ablation")[: state.study.bases[base].max_seeds], 1):
         if run.proposal.number != number or run.lacks_work(test=True):
             break
         runs.append(run)
@@ -78,7 +75,7 @@ def tested_scores(runs: list[Run], metric: str) -> list[float]:
 def judge(state: State, base: str, row: str) -> Comparison:
     objective = state.study.objective
     base_scores, row_scores = (tested_scores(ended_seeds(state, base, name), objective) for name in (BASE, row))
-    return compare(base_scores, row_scores, design_of(state, base), objective not in LOWER_IS_BETTER)
+    return compare(base_scores, row_scores, design_of(state, base), not state.objective.lower_is_better)
 
 
 def seeds_wanted(state: State, base: str) -> dict[str, int]:
@@ -87,13 +84,13 @@ def seeds_wanted(state: State, base: str) -> dict[str, int]:
     variants = [row for row in declared.rows if row != BASE and row not in state.same_as_base.get(base, [])]
     comparisons = {row: judge(state, base, row) for row in variants}
     wanted = {row: comparison.next_look or comparison.seeds for row, comparison in comparisons.items()}
-    return {BASE: max([declared.seeds.min, *wanted.values()])} | wanted
+    return {BASE: max([declared.min_seeds, *wanted.values()])} | wanted
 
 
 def failed_seeds(state: State, base: str, row: str) -> list[Run]:
     """The failed runs that keep a row from being complete."""
     declared = state.study.bases[base]
-    needed = declared.seeds.min if row == BASE else judge(state, base, row).next_look or 0
+    needed = declared.min_seeds if row == BASE else judge(state, base, row).next_look or 0
     runs = (run for name in dict.fromkeys([row, BASE]) for run in state.runs_of(base, name, "ablation"))
     return [run for run in runs if run.status == "failed" and run.proposal.number <= needed]
 
@@ -129,10 +126,7 @@ def _table(state: State, base: str) -> Table:
         untouched=untouched,
         untouched_name=f"untouched {runs[0].proposal.settings['data.direction'].split('-')[0]}",
         fid_network=sample.fid_network if sample else None,
-        published={
-            source: {row: {str(metric): value for metric, value in scores.items()} for row, scores in rows.items()}
-            for source, rows in (declared.ablation or Ablation()).published.items()
-        },
+        published=declared.published,
     )
 
 

@@ -6,8 +6,8 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from sketchlab.metrics import metric_named
 from sketchlab.record.events import Scores
-from sketchlab.record.state import merit
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,7 @@ def band(curves: Sequence[dict[int, Scores]], key: str) -> list[Point]:
 
 def pareto_front(trials: Sequence[Scores], metrics: Sequence[str]) -> list[bool]:
     """For each trial, whether none is as good on all the metrics and better on one."""
-    merits = [tuple(merit(scores[metric], metric) for metric in metrics) for scores in trials]
+    merits = [tuple(metric_named(metric).merit(scores[metric]) for metric in metrics) for scores in trials]
     return [
         not any(other != own and all(a >= b for a, b in zip(other, own, strict=True)) for other in merits)
         for own in merits

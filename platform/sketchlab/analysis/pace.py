@@ -114,9 +114,9 @@ class ProgressTracker:
             run.id: max(0, share_done(run, epoch) - self._at_count.get(run.id, 0)) for run, epoch in epochs.items()
         }
         detail = f"{segment.settled} of {counted(segment.expected, 'run')}"
-        if scored := [run for run in epochs if not run.settled and run.best(objective)]:
-            best = max(scored, key=lambda run: run.merit(objective))
-            detail += f", validation {objective} {best.score(objective):.4f}"
+        if scored := [run for run in epochs if not run.settled and run.best]:
+            best = max(scored, key=lambda run: run.merit)
+            detail += f", validation {objective} {best.score:.4f}"
         return ProgressReport(min(1, self._done + segment.share(since)), detail, segment.name, self._done_before)
 
     def _shares_done(self) -> dict[str, float]:

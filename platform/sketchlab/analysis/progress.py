@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 from sketchlab.analysis.ablation import failed_seeds, seeds_wanted
 from sketchlab.analysis.search import full_size_winner
-from sketchlab.config.study import Base
 from sketchlab.record.events import Phase
 from sketchlab.record.state import Run, State
+from sketchlab.record.study import BaseSpec
 
 
 @dataclass(frozen=True)
@@ -38,26 +38,26 @@ class StageCount(NamedTuple):
         return self.stage.phase == "search" and bool(self.runs) and unusable
 
 
-def stages(name: str, base: Base) -> list[Stage]:
+def stages(name: str, base: BaseSpec) -> list[Stage]:
     found = []
     for row in base.rows:
-        if search := base.search_of(row):
-            top = min(search.confirm.top, search.trials)
-            repeats = top * search.confirm.seeds * (top > 1)
+        if search := base.searches.get(row):
+            top = min(search.confirm_top, search.trials)
+            repeats = top * search.confirm_seeds * (top > 1)
             small = bool(base.search_scale)
             found += [
                 Stage(name, row, "search", search.trials, search.trials, small),
                 Stage(name, row, "confirm", repeats, repeats, small),
             ]
-        most = base.seeds.max if len(base.rows) > 1 else base.seeds.min
-        found.append(Stage(name, row, "ablation", base.seeds.min, most))
+        most = base.max_seeds if len(base.rows) > 1 else base.min_seeds
+        found.append(Stage(name, row, "ablation", base.min_seeds, most))
     return [stage for stage in found if stage.count]
 
 
 def stage_counts(state: State) -> list[StageCount]:
     found = []
     for name, base in state.study.bases.items():
-        wanted = seeds_wanted(state, name) if base.seeds.max else {}
+        wanted = seeds_wanted(state, name) if base.max_seeds else {}
         for stage in stages(name, base):
             runs = state.runs_of(name, stage.row, stage.phase)
             if stage.phase == "ablation":

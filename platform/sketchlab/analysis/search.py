@@ -3,18 +3,16 @@
 import math
 import statistics
 
-from sketchlab.config.settings import Keys
-from sketchlab.config.study import BASE, Search
 from sketchlab.record.state import Run, State
+from sketchlab.record.study import BASE, Keys, SearchSpec
 
 EDGE = 0.1  # of a range, on its own scale
 
 
 def ranked_trials(state: State, base: str, row: str) -> list[Run]:
     """The trials that ran to their end, the best first."""
-    objective = state.study.objective
     finished = [run for run in state.runs_of(base, row, "search") if run.status == "finished"]
-    return sorted(finished, key=lambda run: -run.merit(objective))
+    return sorted(finished, key=lambda run: -run.merit)
 
 
 def confirmations(state: State, trial: Run) -> list[Run]:
@@ -24,19 +22,19 @@ def confirmations(state: State, trial: Run) -> list[Run]:
     return [run for run in runs if run.proposal.searched == proposal.searched]
 
 
-def confirmed_standing(runs: list[Run], objective: str) -> tuple[int, float]:
+def confirmed_standing(runs: list[Run]) -> tuple[int, float]:
     """How many of these runs gave a score, which counts first, and their mean."""
-    scores = [score for run in runs if math.isfinite(score := run.score(objective))]
+    scores = [score for run in runs if math.isfinite(score := run.score)]
     return len(scores), statistics.fmean(scores) if scores else math.nan
 
 
-def edges(search: Search, searched: Keys) -> dict[str, str]:
+def edges(search: SearchSpec, searched: Keys) -> dict[str, str]:
     """The keys whose value sits at the `lower` or `upper` edge of its range. A better one may lie beyond."""
     found = {}
     for key, value in searched.items():
         dimension = search.space[key]
-        if dimension.bounds:
-            low, high, at = (math.log(x) if dimension.log else x for x in (*dimension.bounds, value))
+        if dimension.kind != "choice":
+            low, high, at = (math.log(x) if dimension.kind == "log" else x for x in (*dimension.values, value))
             share = (at - low) / (high - low)
             if not EDGE < share < 1 - EDGE:
                 found[key] = "lower" if share <= EDGE else "upper"
@@ -65,5 +63,4 @@ def best_run(state: State, base: str) -> Run | None:
     finished = [run for run in candidates if run.status == "finished"]
     if not finished and state.study.bases[base].is_searched_in_full:
         finished = ranked_trials(state, base, BASE)
-    objective = state.study.objective
-    return max(finished, key=lambda run: run.merit(objective), default=None)
+    return max(finished, key=lambda run: run.merit, default=None)

@@ -53,6 +53,7 @@ def plan(
         "runs_done": sum(row.runs_done for row in rows),
         "variants": [asdict(row) for row in rows],
         "redo": found.reasons(),
+        "runs_to_score": len(found.unscored) - len(found.untestable),
         "problems": sorted({why for inputs in setup.inputs.values() for why in inputs.missing_weights.values()}),
     }
     if timing:
@@ -105,6 +106,8 @@ def _print_plan(plan: dict[str, Any], study: "Study") -> None:
     for name, row in zip(names, plan["variants"], strict=True):
         if row["implied"]:
             print(implied_note(name, row["implied"]))
+    if plan["runs_to_score"]:
+        print(f"To be scored again, with no training: {counted(plan['runs_to_score'], 'run')}.")
     for reason in plan["redo"]:
         print(f"To be redone, with --rerun: {reason}.")
     for problem in plan["problems"]:

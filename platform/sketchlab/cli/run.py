@@ -14,6 +14,10 @@ def run(
     data: Data = None,
     out: Out = DEFAULT_OUT,
     rerun: Annotated[bool, typer.Option("--rerun", help="Redo recorded work that no longer fits the study.")] = False,
+    keep_stale: Annotated[
+        bool,
+        typer.Option("--keep-stale", help="Keep runs whose code was edited, if a trial step gives the same result."),
+    ] = False,
 ) -> None:
     """Search and ablate, on the running Ray cluster or a local one. Run it again to resume.
 
@@ -26,7 +30,7 @@ def run(
     arguments = overrides or []
     if "=" in study:  # the study was left out
         study, arguments = "demo", [study, *arguments]
-    results = api.run(study, data, out, parse_overrides(arguments), rerun)
+    results = api.run(study, data, out, parse_overrides(arguments), rerun, keep_stale)
     print_summary(results)
     if results.broken:
         raise typer.Exit(1)

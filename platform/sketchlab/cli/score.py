@@ -10,7 +10,7 @@ import typer
 
 from sketchlab.cli.output import print_json, print_table
 from sketchlab.errors import UserError, some, suggest
-from sketchlab.metrics import METRICS
+from sketchlab.metrics import GAIN_PARTS, METRICS
 from sketchlab.progress import say, tracked
 
 if TYPE_CHECKING:
@@ -19,8 +19,6 @@ if TYPE_CHECKING:
 
 Files = Sequence[tuple[Path, Path]]
 
-TITLES = {"scoot": "Scoot", "fsim": "FSIM", "fid": "FID", "nlda": "NLDA"}
-FEWEST_PAIRS = {"fid": 2, "nlda": 4}
 PROBLEMS_SHOWN = 5
 
 
@@ -58,32 +56,33 @@ def score(
     """
     from sketchlab.data.candidates import Fitter, are_photos
     from sketchlab.metrics import nlda
-    from sketchlab.metrics.scorer import Scorer, summarise
+    from sketchlab.metrics.scorer import Scorer
 
     names = [name.strip().lower() for name in metrics.split(",") if name.strip()]
     if not names:
         raise UserError(f"--metrics is empty. {suggest('', METRICS)}")
     files = _pair_files(reference, candidate)
     scorer = Scorer(names, fid_network)
-    in_colour = "fid" in names and (direction is Direction.SKETCH_TO_PHOTO if direction else are_photos(files))
+    in_colour = bool(scorer.network_name) and (
+        direction is Direction.SKETCH_TO_PHOTO if direction else are_photos(files)
+    )
     fitter = Fitter(files, fit)
     measurements = scorer.measure(_read(files, names, fitter, in_colour))
-    scores = summarise(measurements)
+    scores = scorer.summarise(measurements)
     for (height, width), found in fitter.found.items():
         say(f"Candidates of {height}x{width} differ in shape from their references, and are read as --fit {found}.")
     _explain_nans(files, measurements, scores, fitter)
 
     if as_json:
-        network = {"fid_network": scorer.network_name} if "fid" in scores else {}
+        network = {"fid_network": scorer.network_name} if scorer.network_name else {}
         seed = {"nlda_seed": nlda.SEED} if "nlda" in scores else {}
         print_json({"count": len(files), **scores, **network, **seed})
     else:
-        notes = {
-            "fid": f" ({scorer.network_name}{', in colour' if in_colour else ''})",
-            "nlda": f" ({nlda.SPLITS} splits, seed {nlda.SEED})",
-        }
+        by_network = f" ({scorer.network_name}{', in colour' if in_colour else ''})"
+        notes = {name: by_network for name in scores if METRICS[name].uses_network}
+        notes["nlda"] = f" ({nlda.SPLITS} splits, seed {nlda.SEED})"
         print_table(
-            ["Pairs", *(TITLES[metric] + notes.get(metric, "") for metric in scores)],
+            ["Pairs", *(METRICS[metric].title + notes.get(metric, "") for metric in scores)],
             [[str(len(files)), *(_shown(metric, value) for metric, value in scores.items())]],
         )
 
@@ -120,7 +119,7 @@ def _read(files: Files, metrics: Sequence[str], fitter: "Fitter", in_colour: boo
 
     for reference_path, candidate_path in tracked(files, "Scoring", len(files)):
         reference = read_picture(reference_path)
-        if "scoot" in metrics or "fsim" in metrics:
+        if not set(metrics).isdisjoint(GAIN_PARTS):
             require_min_side(reference, str(reference_path))
         candidate = fitter.unpadded(read_picture(candidate_path), size_of(reference))
         yield rgb(reference) if in_colour else grey(reference), candidate
@@ -134,7 +133,7 @@ def _explain_nans(
 
     flat, featureless = [], []
     for pair, measurement in zip(files, measurements, strict=True):
-        if any(value is not None and math.isnan(value) for value in (measurement.scoot, measurement.fsim)):
+        if any(math.isnan(measurement.get(name, 0)) for name in GAIN_PARTS):
             reference, candidate = map(read_picture, pair)
             images = reference, fitter.unpadded(candidate, size_of(reference))
             if culprits := [path for path, image in zip(pair, images, strict=True) if is_flat(grey(image))]:
@@ -145,12 +144,12 @@ def _explain_nans(
         say(f"Scoot and FSIM are NaN for an image of a single grey level: {some(list(dict.fromkeys(flat)))}.")
     if featureless:
         say(f"A score is NaN where the images have no structure to compare: {some(featureless)}.")
-    for metric, fewest in FEWEST_PAIRS.items():
-        if metric in scores and len(files) < fewest:
-            say(f"{TITLES[metric]} is NaN because it needs at least {fewest} pairs.")
+    for metric in (METRICS[name] for name in scores):
+        if len(files) < metric.fewest_pairs:
+            say(f"{metric.title} is NaN because it needs at least {metric.fewest_pairs} pairs.")
 
 
 def _shown(metric: str, value: float) -> str:
     if math.isnan(value):
         return "NaN"
-    return f"{value:.2f}" if metric == "fid" else f"{value:.2%}"
+    return f"{value:.{METRICS[metric].decimals}{'%' if METRICS[metric].in_percent else 'f'}}"

@@ -34,7 +34,7 @@ def _print_study(results: Results) -> None:
         print_sheet(sheet_of(table, state))
     for name, base in state.study.bases.items():
         for row in base.rows:
-            if base.search_of(row):
+            if base.searches.get(row):
                 _print_best_settings(state, name, row)
     print(f"Runs: {findings.endings(state.active()) or 'none yet'}.")
     for why, titles in findings.troubles(state, "failed").items():
@@ -55,7 +55,7 @@ def _print_best_settings(state: State, base: str, row: str) -> None:
     elif leaders := ranked_trials(state, base, row):
         run = leaders[0]
         title = f"Leading settings of {subject}"
-        lines = [f"Validation: {words.score(run.score(objective), objective)}, not yet confirmed."]
+        lines = [f"Validation: {words.score(run.score, objective)}, not yet confirmed."]
     else:
         return
     lines += words.fid_note(scored.evaluation.fid_network for scored in run.validations.values())

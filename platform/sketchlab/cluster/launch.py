@@ -1,4 +1,4 @@
-"""Carries a checked study out on the cluster."""
+"""Runs a checked study on the cluster."""
 
 import math
 from dataclasses import replace
@@ -8,7 +8,6 @@ from sketchlab.cluster.nodes import check_nodes_share, dead_nodes, measure_on_a_
 from sketchlab.cluster.session import session
 from sketchlab.cluster.tuning import run_with_tune
 from sketchlab.cluster.worker import worker_device
-from sketchlab.config.study import Study
 from sketchlab.engine.capacity import allocate, is_one_machine
 from sketchlab.engine.runner import StudyRunner
 from sketchlab.hardware import fastest_precision
@@ -18,14 +17,15 @@ from sketchlab.progress import Progress, say
 from sketchlab.record.events import Allocation
 from sketchlab.record.journal import Record
 from sketchlab.record.state import State
+from sketchlab.record.study import StudySpec
 
 
-def run_on_cluster(setup: Setup, record: Record, rerun: bool) -> str | None:
+def run_on_cluster(setup: Setup, record: Record, rerun: bool, keep_stale: bool) -> str | None:
     """Runs what is missing. Returns why it stopped early, if it did."""
     study, state = setup.study, record.state
     with session(record.folder, setup.own_code):
         nodes = survey()
-        runs = sum(stage.count for name, base in study.bases.items() for stage in stages(name, base))
+        runs = sum(stage.count for name, base in setup.spec.bases.items() for stage in stages(name, base))
         allocation = allocate(study.resources, nodes, runs)
         densest = allocate(study.resources, nodes, runs, fit_on_a_gpu=runs)
         alone = is_one_machine(nodes)
@@ -38,8 +38,10 @@ def run_on_cluster(setup: Setup, record: Record, rerun: bool) -> str | None:
         else:
             precision = precision_on_workers(allocation, _fewest_unshared(densest), record.folder)
         setup = replace(setup, allocation=allocation, precision=precision)
-        review = refuse_stale_work(setup, record, rerun)
-        if densest.whole_cards and (review.reasons() or _has_work(state, study)):  # else no GPU machine need start
+        review = refuse_stale_work(setup, record, rerun, keep_stale)
+        if densest.whole_cards and (
+            review.stale or review.unscored or _has_work(state, setup.spec)
+        ):  # else no GPU machine need start
             say("Measuring how many runs fit on a GPU.")
             allocation = allocate(study.resources, nodes, runs, measure_on_a_worker(setup, shared_folder))
         elif densest.whole_cards and state.declared.allocation.whole_cards:  # as measured before, for the report
@@ -59,10 +61,10 @@ def run_on_cluster(setup: Setup, record: Record, rerun: bool) -> str | None:
     return runner.halted
 
 
-def _has_work(state: State, study: Study) -> bool:
+def _has_work(state: State, study: StudySpec) -> bool:
     if not state.runs:
         return True
-    is_spent = state.gpu_hours >= (study.budget.gpu_hours or math.inf)
+    is_spent = state.gpu_hours >= (study.gpu_hours or math.inf)
     has_failures = any(run.status == "failed" for run in state.active())  # they are tried again
     return not is_spent and (state.study.bases != study.bases or has_failures or not is_finished(state))
 

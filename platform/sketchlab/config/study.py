@@ -10,7 +10,7 @@ from sketchlab.config.settings import Keys, Metric, Section
 from sketchlab.config.validation import check_keys
 from sketchlab.errors import UserError
 
-BASE = "base"  # the row that the variants are compared with
+BASE = "base"  # the name of the row without changes
 
 
 def _flat(changes: object) -> object:

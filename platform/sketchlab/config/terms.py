@@ -6,7 +6,8 @@ from typing import Any
 
 from sketchlab.config import plugins
 from sketchlab.config.settings import LossSettings, Section, Settings
-from sketchlab.errors import UserError
+from sketchlab.errors import UserError, suggest
+from sketchlab.metrics import GAIN, GAIN_PARTS, METRICS, Metric
 
 IMAGES = 2  # a function's first arguments are the two images; the rest are its settings
 
@@ -31,10 +32,26 @@ def build_own_loss(loss: LossSettings) -> Callable[..., Any] | None:
     return built
 
 
-def build_own_metrics(settings: Settings) -> dict[str, Callable[..., float]]:
-    """By the name under which each is reported."""
-    found = {name: plugins.load(reference, "eval.metrics") for name, reference in settings.eval.own_metrics.items()}
-    return {name: metric() if isinstance(metric, type) else metric for name, metric in found.items()}
+def metrics_of(settings: Settings) -> dict[str, Metric]:
+    """All that a run is scored on, by name. Gain follows from these."""
+    ours = [*GAIN_PARTS, *(name for name in settings.eval.metrics if name in METRICS)]
+    own = settings.eval.own_metrics.items()
+    return {name: METRICS[name] for name in ours} | {name: _own_metric(name, reference) for name, reference in own}
+
+
+def objective_of(settings: Settings, name: str) -> Metric:
+    scored = metrics_of(settings) | {GAIN.name: GAIN}
+    if name not in scored:
+        hint = "Add it to eval.metrics." if name in METRICS else suggest(name, scored)
+        raise UserError(f"The objective is {name}, which is not scored. {hint}")
+    return scored[name]
+
+
+def _own_metric(name: str, reference: str) -> Metric:
+    found = plugins.load(reference, "eval.metrics")
+    function = found() if isinstance(found, type) else found
+    lower_is_better, over_set = (bool(getattr(function, flag, False)) for flag in ("lower_is_better", "over_set"))
+    return Metric(name, name, lower_is_better=lower_is_better, over_set=over_set, function=function)
 
 
 def references(settings: Settings) -> list[str]:

@@ -1,58 +1,43 @@
 """Enters a run in the record, and turns it into a task."""
 
-import hashlib
-import json
-
-from sketchlab.config.settings import Keys
-from sketchlab.preflight.setup import Setup
-from sketchlab.record.events import Phase, Proposed
+from sketchlab.config.imports import sources_of
+from sketchlab.config.settings import Settings
+from sketchlab.config.terms import references
+from sketchlab.preflight.inputs import BaseInputs
+from sketchlab.record.events import Proposed
 from sketchlab.record.journal import Record
+from sketchlab.record.keys import digest
+from sketchlab.record.run_files import DRAWINGS
 from sketchlab.record.state import Run
 from sketchlab.training.assets import Assets
+from sketchlab.training.evaluation import drawings_file_for
 from sketchlab.training.loop import Task
 
 
-def propose(
-    record: Record, setup: Setup, base: str, row: str, phase: Phase, number: int, searched: Keys, seed_offset: int = 0
-) -> Run:
-    """Takes back a retired run that did exactly this work, or else enters a new one."""
-    settings = setup.settings(base, row, searched, seed_offset, phase)
-    identity = setup.identity(base, settings)
-    digest = hashlib.sha256(json.dumps(identity, sort_keys=True).encode()).hexdigest()[:8]
-    twins = (
-        run.id
-        for run in record.state.runs.values()
-        if run.retired and run.proposal.identity == identity and run.proposal.phase == phase
-    )
-    name = next(twins, f"{base}-{len(record.state.runs) + 1:03d}-{digest}")
-    record.append(
-        Proposed(
-            run=name,
-            base=base,
-            phase=phase,
-            variant=row,
-            number=number,
-            seed_offset=seed_offset,
-            searched=searched,
-            settings=settings.dotted(),
-            identity=identity,
-        )
-    )
-    return record.state.runs[name]
+def propose(record: Record, proposal: Proposed, inputs: BaseInputs, settings: Settings) -> Run:
+    """Takes back a run that did exactly this work and that nothing else uses, or else enters a new one."""
+    key, runs = (proposal.phase, proposal.training_key, proposal.code), record.state.runs
+    unused = (run.proposal for run in runs.values() if run.retired or run.proposal.phase == "train")
+    if same := next((of for of in unused if (of.phase, of.training_key, of.code) == key), None):
+        changes = {"run": same.run, "probe": same.probe} | ({"number": same.number} if same.phase == "train" else {})
+    else:
+        name = f"{proposal.base}-{len(runs) + 1:03d}-{digest(key)}"
+        changes = {"run": name, "probe": inputs.probe(settings) if proposal.code else None}
+    record.append(entered := proposal.model_copy(update=changes))
+    return runs[entered.run]
 
 
-def resume(run: Run, record: Record) -> None:
-    """Enters in the record that a run with work left is launched again."""
+def launch(run: Run, record: Record, inputs: BaseInputs, settings: Settings, assets: Assets, test: bool) -> Task:
+    """Makes the task for a run with work left, and enters in the record if that work starts again."""
+    folder = record.run_folder(run.id)
     if run.status in ("failed", "stopped"):
         record.append(run.proposal.again())
-    elif run.status == "finished" and not record.restore_generator(run.id):
+    elif run.status == "finished" and not (
+        folder.has(drawings_file_for(inputs.dataset, settings)) or record.restore_generator(run.id)
+    ):
+        for name in folder.names():
+            if name.startswith(DRAWINGS):  # they are by the weights that are gone
+                folder.remove(name)
         record.append(run.proposal.again(restart=True))
-
-
-def task_for(run: Run, record: Record, setup: Setup, assets: Assets, test: bool) -> Task:
-    # From the study, not the proposal: the batch of one worker may have changed with the number of workers.
-    proposal = run.proposal
-    settings = setup.settings(proposal.base, proposal.variant, proposal.searched, proposal.seed_offset, proposal.phase)
-    return Task(
-        run.id, settings, assets, record.run_folder(run.id), setup.study.objective, test, setup.sources(settings)
-    )
+    sources = sources_of([*references(settings), *settings.eval.own_metrics.values()])
+    return Task(run.id, settings, assets, folder, run.proposal.objective, test, sources)

@@ -7,15 +7,15 @@ The constants are tuned on recorded curves: see benchmarks/search.py.
 
 from collections.abc import Sequence
 
-from sketchlab.record.state import Run, merit
+from sketchlab.record.state import Run
 
 # Shares of a trial's epochs.
 SCREENING, RUNGS = 0.04, (0.25, 0.5)
 ONE_IN = 6  # passes the screening
-FEWEST_RIVALS = 2
+FEWEST_TO_COMPARE = 2
 
 
-def should_prune(trial: Run, epoch: int, trials: Sequence[Run], objective: str) -> bool:
+def should_prune(trial: Run, epoch: int, trials: Sequence[Run]) -> bool:
     """Whether the trial stops at this validation.
 
     Later arrivals do not count, so a trial that meets a rung again after a crash gets the same answer.
@@ -23,28 +23,28 @@ def should_prune(trial: Run, epoch: int, trials: Sequence[Run], objective: str) 
 
     def ahead(rung: float) -> list[bool]:
         """For each trial that got there before it, whether that one was better."""
-        own = _best_until(trial, epoch, objective)
+        own = _best_until(trial, epoch)
         return [
-            _best_until(rival, reached, objective) > own
-            for rival in trials
-            if (reached := _first_at(rival, rung)) and rival.arrivals[reached] < trial.arrivals[epoch]
+            _best_until(other, reached) > own
+            for other in trials
+            if (reached := _first_at(other, rung)) and other.arrivals[reached] < trial.arrivals[epoch]
         ]
 
     if epoch == _screened_at(trial):
-        rivals = ahead(SCREENING)
-        return not trial.promoted and sum(rivals) >= (len(rivals) + 1) // ONE_IN
+        others = ahead(SCREENING)
+        return not trial.promoted and sum(others) >= (len(others) + 1) // ONE_IN
     if _is_the_base(trial) or epoch == trial.epochs:
         return False
-    fields = (ahead(rung) for rung in RUNGS if _first_at(trial, rung) == epoch)
-    return any(len(rivals) >= FEWEST_RIVALS and sum(rivals) > len(rivals) / 2 for rivals in fields)
+    rungs = (ahead(rung) for rung in RUNGS if _first_at(trial, rung) == epoch)
+    return any(len(others) >= FEWEST_TO_COMPARE and sum(others) > len(others) / 2 for others in rungs)
 
 
-def due_promotion(trials: Sequence[Run], objective: str, finalists: int = 0) -> Run | None:
+def due_promotion(trials: Sequence[Run], finalists: int = 0) -> Run | None:
     """The best trial that was screened out, and would now pass.
 
     When no new trial is left, at least the `finalists` best pass, and the base too, to show what the search gained.
     """
-    scores = {run: _best_until(run, epoch, objective) for run in trials if (epoch := _first_at(run, SCREENING))}
+    scores = {run: _best_until(run, epoch) for run in trials if (epoch := _first_at(run, SCREENING))}
     ranked = sorted(scores, key=lambda run: -scores[run])
     passing = ranked[: max(finalists, len(ranked) // ONE_IN)]
     passing += filter(_is_the_base, ranked) if finalists else []
@@ -66,7 +66,6 @@ def _first_at(trial: Run, rung: float) -> int | None:
     return next((epoch for epoch in trial.arrivals if epoch >= rung * epochs), None)
 
 
-def _best_until(trial: Run, last: int, objective: str) -> float:
+def _best_until(trial: Run, last: int) -> float:
     # The best so far, since that is the checkpoint that would be kept.
-    scores = (scored.scores[objective] for epoch, scored in trial.validations.items() if epoch <= last)
-    return max(merit(score, objective) for score in scores)
+    return max(trial.merit_of(scored) for epoch, scored in trial.validations.items() if epoch <= last)

@@ -1,20 +1,19 @@
-"""What a study should run next: search, confirm the best, name a winner, then ablate. It follows from the record."""
+"""Works out from the record what to run next: search, confirm the best trials, name a winner, then ablate."""
 
 from collections.abc import Iterator
-from functools import partial
 
 from sketchlab.analysis.ablation import seeds_wanted
 from sketchlab.analysis.search import confirmations, confirmed_standing, ranked_trials
 from sketchlab.config.settings import Keys
 from sketchlab.config.study import BASE, Search
-from sketchlab.engine.proposals import propose, resume
+from sketchlab.engine.proposals import propose
 from sketchlab.engine.sampler import Sampler
 from sketchlab.preflight.setup import Setup
 from sketchlab.preflight.switches import SwitchChecker
 from sketchlab.progress import say
-from sketchlab.record.events import Chosen, Matched
+from sketchlab.record.events import Chosen, Matched, Phase
 from sketchlab.record.journal import Record
-from sketchlab.record.state import Run, merit
+from sketchlab.record.state import Run
 
 # A search trains on the base's own seed and the ablation on those that follow it, so none is used twice.
 FIRST_CONFIRMING_SEED = 1001
@@ -25,7 +24,6 @@ Need = tuple[Run, bool]  # a run, and whether it must have a test score
 class RunQueue:
     def __init__(self, setup: Setup, record: Record) -> None:
         self._setup, self._record, self._state = setup, record, record.state
-        self._propose = partial(propose, record, setup)
         self._switches = SwitchChecker(setup)
         self._compared: dict[str, set[str]] = {base: {BASE} for base in setup.study.bases}
         self._taken: set[tuple[str, bool]] = set()
@@ -38,7 +36,6 @@ class RunQueue:
         for base in sorted(self._setup.study.bases, key=busy.count):
             for run, test in self._needs(base):
                 if self._is_due(run, test):
-                    resume(run, self._record)
                     self._taken.add((run.id, test))
                     self.running[run.id] = run
                     return run, test
@@ -46,6 +43,10 @@ class RunQueue:
 
     def put_back(self, run: Run) -> None:
         self._taken -= {(run.id, False), (run.id, True)}
+
+    def _propose(self, base: str, row: str, phase: Phase, number: int, searched: Keys, seed_offset: int = 0) -> Run:
+        proposal = self._setup.proposal(base, row, phase, number, searched, seed_offset)
+        return propose(self._record, proposal, self._setup.inputs[base], self._setup.settings_of(proposal))
 
     def _is_due(self, run: Run, test: bool) -> bool:
         """Each job launches a run once. One that failed in an earlier job is tried again."""
@@ -65,8 +66,7 @@ class RunQueue:
             yield self._state.runs[self._state.winners[name, BASE].run], True
 
     def _search(self, base: str, row: str, search: Search) -> Iterator[Run]:
-        objective = self._setup.study.objective
-        sampler = Sampler(search, objective, lambda searched: self._setup.settings(base, row, searched).dotted())
+        sampler = Sampler(search, lambda searched: self._setup.settings(base, row, searched).dotted())
         trials = self._state.runs_of(base, row, "search")
         yield from trials
         while (chosen := sampler.next_trial(trials)) is not None:
@@ -83,7 +83,7 @@ class RunQueue:
         if not leaders or any(run.id in self.running for run in trials):
             return
 
-        winner, score = leaders[0], leaders[0].score(objective)
+        winner, score = leaders[0], leaders[0].score
         if len(leaders) > 1:
             repeats: dict[str, list[Run]] = {trial.id: [] for trial in leaders}
             for offset in range(FIRST_CONFIRMING_SEED, FIRST_CONFIRMING_SEED + search.confirm.seeds):
@@ -93,15 +93,15 @@ class RunQueue:
             # A failed confirmation says nothing about its trial, so the winner waits until a later job has redone it.
             if any(run.lacks_work(test=False) for runs in repeats.values() for run in runs):
                 return
-            standings = {name: confirmed_standing(runs, objective) for name, runs in repeats.items()}
-            winner = max(leaders, key=lambda trial: (standings[trial.id][0], merit(standings[trial.id][1], objective)))
-            score = standings[winner.id][1]
+            results = {name: confirmed_standing(runs) for name, runs in repeats.items()}
+            winner = max(leaders, key=lambda trial: (results[trial.id][0], trial.objective.merit(results[trial.id][1])))
+            score = results[winner.id][1]
         self._record.append(
             Chosen(
                 base=base,
                 variant=row,
                 run=winner.id,
-                search=search.model_dump(mode="json"),
+                search=self._setup.spec.bases[base].searches[row],
                 score=score,
                 confirmed=len(leaders) > 1,
                 importance=sampler.importance(trials),
@@ -117,7 +117,7 @@ class RunQueue:
         starts = {
             row: start for row in self._setup.study.bases[base].rows if (start := self._start_of(base, row)) is not None
         }
-        self._note_twins_of_the_base(base, starts)
+        self._note_rows_equal_to_the_base(base, starts)
         seen: set[tuple[str, int]] = set()
         # A run that is taken back has its score already, and may call for further seeds at once.
         while fresh := sorted(
@@ -138,11 +138,11 @@ class RunQueue:
         chosen = self._state.winners.get((name, base.tuned_by(row)))
         return self._state.runs[chosen.run].proposal.searched if chosen else None
 
-    def _note_twins_of_the_base(self, base: str, starts: dict[str, Keys]) -> None:
+    def _note_rows_equal_to_the_base(self, base: str, starts: dict[str, Keys]) -> None:
         declared = self._setup.study.bases[base]
         # Others were compared at the start. A search's winner and the hardware's precision were not known then.
         unsure = [row for row in starts if declared.search or "train.precision" in declared.rows[row]]
         fresh = [row for row in unsure if row not in self._compared[base]]
         self._compared[base].update(fresh)
-        if twins := [row for row in fresh if self._switches.alike(base, (BASE, starts[BASE]), (row, starts[row]))]:
-            self._record.append(Matched(base=base, variants=[*self._state.same_as_base.get(base, []), *twins]))
+        if equal := [row for row in fresh if self._switches.alike(base, (BASE, starts[BASE]), (row, starts[row]))]:
+            self._record.append(Matched(base=base, variants=[*self._state.same_as_base.get(base, []), *equal]))

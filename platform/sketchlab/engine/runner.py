@@ -4,40 +4,22 @@ from collections.abc import Callable, Collection
 
 from sketchlab.analysis.pace import ProgressReport, ProgressTracker
 from sketchlab.engine.failures import CrashCounter, FailureStreak, with_advice
-from sketchlab.engine.proposals import task_for
+from sketchlab.engine.proposals import launch
 from sketchlab.engine.pruning import should_prune
 from sketchlab.engine.queue import RunQueue
 from sketchlab.errors import UserError
 from sketchlab.preflight.setup import Setup
 from sketchlab.progress import say
-from sketchlab.record.events import Ended, Phase, Reported, Retired
+from sketchlab.record.events import Ended, Reported, Retired
 from sketchlab.record.journal import Record
-from sketchlab.record.run_files import GENERATOR, SETTINGS
-from sketchlab.record.state import Run, State
+from sketchlab.record.run_files import MODEL_FILES
+from sketchlab.record.state import Run
 from sketchlab.storage import DISK_FULL, Folder
 from sketchlab.training.loop import EpochEnd, Message, Task
 
 
-def dispensable(state: State, base: str, row: str, holders: Collection[Run]) -> list[Run]:
-    """Of a row's finished runs that hold a generator, all but its search's leaders and its best seed on validation."""
-    if state.study.keep == "all":
-        return []
-    objective, search = state.study.objective, state.study.bases[base].search_of(row)
-
-    def ranked(phase: Phase) -> list[Run]:
-        runs = (run for run in holders if run.proposal.phase == phase)
-        return sorted(runs, key=lambda run: (-run.merit(objective), run.proposal.number))
-
-    seeds = ranked("ablation")
-    leaders = ranked("search")[: search.confirm.top] if search else []
-    kept = {run.id for run in (*leaders, *seeds[:1], *(seed for seed in seeds if seed.test is None))}
-    if winner := state.winners.get((base, row)):
-        kept.add(winner.run)
-    return [run for run in holders if run.id not in kept]
-
-
 class StudyRunner:
-    """`depots` is where other machines find data and weights. `dead_nodes` gives the ids of lost nodes."""
+    """`shared_folder` is where other machines find data and weights. `dead_nodes` gives the ids of lost nodes."""
 
     def __init__(
         self,
@@ -50,7 +32,7 @@ class StudyRunner:
         self._assets = {base: inputs.assets(shared_folder) for base, inputs in setup.inputs.items()}
         self._queue = RunQueue(setup, record)
         self.crashes = CrashCounter(dead_nodes)
-        self._ticks: dict[str, EpochEnd] = {}  # of running runs, since their last report
+        self._unreported: dict[str, EpochEnd] = {}  # of running runs, since their last report
         self._streak = FailureStreak(record.state)
         self._holders: dict[tuple[str, str], dict[str, Run]] = {}  # by row: runs that may still have a generator
         self._waiting = False
@@ -62,7 +44,7 @@ class StudyRunner:
         return not self._queue.running
 
     def next_task(self) -> Task | None:
-        """None if nothing can start now. If the campaign is also idle, it is over."""
+        """None if nothing can start now. If nothing is running either, the job is over."""
         if self._streak.should_abort and self.idle:
             self.halted = self._streak.explanation
         if self._waiting or self.halted or self._streak.should_abort:  # those still running may yet end the streak
@@ -75,26 +57,30 @@ class StudyRunner:
                 self._record.append(Retired(runs=left, winners=[]))  # begun by an earlier job, and needed no more
             return None
         run, test = need
+        base, settings = run.proposal.base, self._setup.settings_of(run.proposal)
+        task = launch(run, self._record, self._setup.inputs[base], settings, self._assets[base], test)
         if self._over_budget():
             self._stop(run, self.halted or "")
             return None
-        return task_for(run, self._record, self._setup, self._assets[run.proposal.base], test)
+        return task
 
     def observe(self, message: Message) -> bool:
         """Whether the run should go on."""
         run = self._queue.running[message.run]
-        tick = self._ticks.pop(run.id, None)
+        epoch_end = self._unreported.pop(run.id, None)
         match message:
             case Ended(status="failed") if DISK_FULL.search(message.message):
                 raise OSError(message.message.strip().splitlines()[-1])
             case Ended(status="stopped"):
                 raise UserError(message.message)
             case Ended():
-                seconds = max(message.seconds, tick.seconds if tick else 0)  # a crash cannot report its own time
+                seconds = max(
+                    message.seconds, epoch_end.seconds if epoch_end else 0
+                )  # a crash cannot report its own time
                 self._end(message.model_copy(update={"message": with_advice(message.message), "seconds": seconds}))
                 return False
             case EpochEnd():
-                self._ticks[run.id] = message
+                self._unreported[run.id] = message
             case Reported():
                 self._record.append(message)
         self._streak.saw_progress()
@@ -123,18 +109,20 @@ class StudyRunner:
 
     def progress(self) -> ProgressReport:
         running = self._queue.running.values()
-        return self._progress.read({run: self._ticks[run.id].epoch if run.id in self._ticks else 0 for run in running})
+        return self._progress.read(
+            {run: self._unreported[run.id].epoch if run.id in self._unreported else 0 for run in running}
+        )
 
     def _is_weak(self, run: Run, epoch: int) -> bool:
         of, state = run.proposal, self._record.state
-        search = state.study.bases[of.base].search
+        search = state.study.bases[of.base].searches.get(of.variant)
         if of.phase != "search" or (of.base, of.variant) in state.winners or not (search and search.early_stopping):
             return False
-        return should_prune(run, epoch, state.runs_of(of.base, of.variant, "search"), state.study.objective)
+        return should_prune(run, epoch, state.runs_of(of.base, of.variant, "search"))
 
     def _over_budget(self) -> bool:
         budget = self._setup.study.budget.gpu_hours
-        unreported = sum(tick.seconds for tick in self._ticks.values()) / 3600
+        unreported = sum(epoch_end.seconds for epoch_end in self._unreported.values()) / 3600
         unreported *= self._setup.allocation.billed_workers(max(1, len(self._queue.running)))
         if budget is None or self._record.state.gpu_hours + unreported < budget:
             return False
@@ -142,8 +130,8 @@ class StudyRunner:
         return True
 
     def _stop(self, run: Run, why: str) -> None:
-        tick = self._ticks.pop(run.id, None)
-        self._end(Ended(run=run.id, status="stopped", message=why, seconds=tick.seconds if tick else 0))
+        epoch_end = self._unreported.pop(run.id, None)
+        self._end(Ended(run=run.id, status="stopped", message=why, seconds=epoch_end.seconds if epoch_end else 0))
 
     def _end(self, ended: Ended) -> None:
         run = self._queue.running.pop(ended.run)
@@ -151,7 +139,7 @@ class StudyRunner:
         if ended.status == "stopped" and run.settled:
             return  # it was only waiting for its test score
         self._record.append(ended)
-        say(run.outcome(self._setup.study.objective))
+        say(run.outcome)
         if ended.status == "stopped":
             return
         self.crashes.forget(run)
@@ -160,15 +148,23 @@ class StudyRunner:
             self._streak.saw_failure(run)
 
     def _discard_generators(self, ended: Run) -> None:
-        state, row = self._record.state, (ended.proposal.base, ended.proposal.variant)
+        """Frees the disk of a row's generators that `keep` does not ask for. CA-GAN's takes 374 MB."""
+        state, keep, row = self._record.state, self._setup.study.keep, (ended.proposal.base, ended.proposal.variant)
+        if keep == "all":
+            return
         if row not in self._holders:
             runs = [run for run in state.active() if (run.proposal.base, run.proposal.variant) == row]
             self._holders[row] = {run.id: run for run in runs if run.status == "finished"}
-        holders = self._holders[row]
+        holders, search = self._holders[row], state.study.bases[row[0]].searches.get(row[1])
         if ended.status == "finished":
             holders[ended.id] = ended
-        for run in dispensable(state, *row, holders.values()):
-            if run.id not in self._queue.running:
+        ranked = sorted(holders.values(), key=lambda run: (-run.merit, run.proposal.number))
+        trials, seeds = ([run for run in ranked if run.proposal.phase == phase] for phase in ("search", "ablation"))
+        kept = [*trials[: search.confirm_top if search else 0], *seeds[: None if keep == "ablation" else 1]]
+        needed = {*self._queue.running, *(chosen.run for chosen in state.winners.values())}
+        needed |= {seed.id for seed in seeds if seed.test is None}
+        for run in ranked:
+            if run not in kept and run.id not in needed:
                 del holders[run.id]
-                for name in (GENERATOR, SETTINGS):
+                for name in MODEL_FILES:
                     self._record.run_folder(run.id).remove(name)

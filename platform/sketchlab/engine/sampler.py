@@ -15,7 +15,7 @@ from sketchlab.config.settings import Keys
 from sketchlab.config.study import Search
 from sketchlab.engine.pruning import due_promotion
 from sketchlab.record.events import Scores
-from sketchlab.record.state import Run, merit
+from sketchlab.record.state import Run
 
 RANDOM_TRIALS = 4  # before TPE has anything to learn from
 ATTEMPTS = 200  # to find settings that were not tried yet
@@ -28,18 +28,18 @@ optuna.logging.set_verbosity(optuna.logging.ERROR)
 class Sampler:
     """`complete` gives all of a run's settings from the searched ones."""
 
-    def __init__(self, search: Search, objective: str, complete: Callable[[Keys], Keys]) -> None:
-        self._search, self._objective, self._complete = search, objective, complete
+    def __init__(self, search: Search, complete: Callable[[Keys], Keys]) -> None:
+        self._search, self._complete = search, complete
         self._start = complete({})
         self._distributions = {key: self._distribution(key) for key in search.space}
 
     def next_trial(self, trials: Sequence[Run]) -> Run | Keys | None:
         """A trial to promote, or else the settings of a new one. None if there is neither just now."""
-        if promoted := due_promotion(trials, self._objective):
+        if promoted := due_promotion(trials):
             return promoted
         if len(trials) < self._search.trials and (searched := self.propose(trials)) is not None:
             return searched
-        return due_promotion(trials, self._objective, self._search.confirm.top)
+        return due_promotion(trials, self._search.confirm.top)
 
     def propose(self, trials: Sequence[Run]) -> Keys | None:
         """The base's own settings first. None once every setting of a finite space has been tried."""
@@ -49,7 +49,7 @@ class Sampler:
         # Key by key: on recorded curves, that finds a good setting sooner than modelling the keys together.
         tpe = optuna.samplers.TPESampler(seed=seed, n_startup_trials=RANDOM_TRIALS, multivariate=False)
         study = optuna.create_study(direction="maximize", sampler=tpe)
-        study.add_trials(map(self._remembered, self._telling(trials)))
+        study.add_trials(map(self._as_optuna_trial, self._most_informative(trials)))
         if not trials:
             space = self._search.space
             held = {key: value for key, value in self._start.items() if key in space and space[key].holds(value)}
@@ -62,7 +62,7 @@ class Sampler:
 
     def importance(self, trials: Sequence[Run]) -> Scores:
         """Each key's share in what sets the good trials apart. A pruned trial counts with the best that it reached."""
-        merits = [(run, run.merit(self._objective)) for run in trials]
+        merits = [(run, run.merit) for run in trials]
         scored = [self._trial(run, value=value) for run, value in merits if math.isfinite(value)]
         if len(scored) < FEWEST_FOR_IMPORTANCE or len({trial.value for trial in scored}) == 1:
             return {}
@@ -77,10 +77,10 @@ class Sampler:
                 for key, share in optuna.importance.get_param_importances(study, evaluator=evaluator).items()
             }
 
-    def _telling(self, trials: Sequence[Run]) -> list[Run]:
+    def _most_informative(self, trials: Sequence[Run]) -> list[Run]:
         """The best and the latest. TPE weighs old trials down anyway, and a proposal then costs the same all along."""
         older, latest = trials[:-LATEST_SHOWN], list(trials[-LATEST_SHOWN:])
-        return heapq.nlargest(BEST_SHOWN, older, lambda run: run.merit(self._objective)) + latest
+        return heapq.nlargest(BEST_SHOWN, older, lambda run: run.merit) + latest
 
     def _draw(self, trial: optuna.Trial) -> Keys:
         space = self._search.space
@@ -116,9 +116,8 @@ class Sampler:
             key: value if space[key].bounds else space[key].extremes.index(value) for key, value in searched.items()
         }
 
-    def _remembered(self, run: Run) -> FrozenTrial:
-        best = run.best(self._objective) if run.status != "diverged" else None
-        found = merit(best.scores[self._objective], self._objective) if best else -math.inf
+    def _as_optuna_trial(self, run: Run) -> FrozenTrial:
+        found = run.merit_of(run.best) if run.best and run.status != "diverged" else -math.inf
         if not run.settled and not run.validations:
             return self._trial(run, state=TrialState.RUNNING)
         if run.status == "finished":

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 
-def distance(references: ArrayLike, candidates: ArrayLike) -> float:
+def compare(references: ArrayLike, candidates: ArrayLike) -> float:
     """Each argument has a row per image. The result is NaN if either has fewer than two.
 
     With covariances AᵀA and BᵀB, the trace of the square root of their product is the sum of the singular values

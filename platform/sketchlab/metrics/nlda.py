@@ -18,7 +18,11 @@ NEGLIGIBLE = 1e-10  # of the largest variance
 PIXELS_AT_ONCE = 4096
 
 
-def accuracy(references: Sequence[Pixels], candidates: Sequence[Pixels], seed: int = SEED) -> float:
+def features(image: Pixels) -> Pixels:
+    return grey(image).copy()
+
+
+def compare(references: Sequence[Pixels], candidates: Sequence[Pixels], seed: int = SEED) -> float:
     """The rate at the best number of dimensions, after averaging over splits. Each pair is one person."""
     people = len(references)
     training = training_count(people)

@@ -1,116 +1,125 @@
 """Measures pairs one by one, then summarises them. The two steps may run in different processes."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+import hashlib
+import random
+import threading
+from collections.abc import Callable, Iterable, Sequence
+from importlib import import_module
 from itertools import islice
 from statistics import fmean
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from sketchlab.errors import UserError, suggest
 from sketchlab.images import Pixels, grey, resize, rgb, size_of
-from sketchlab.metrics import METRICS, fid, fsim, nlda, scoot
-from sketchlab.metrics.memo import Array, FeatureMemo
+from sketchlab.metrics import METRICS, Metric, in_order
+
+Array = NDArray[Any]
+Key = tuple[str, tuple[int, ...], bytes]
+
+
+class FeatureMemo:
+    """Finds features by their image's content, and holds at most `capacity` bytes of them."""
+
+    def __init__(self, capacity: int) -> None:
+        self._room = capacity
+        self._features: dict[Key, Array] = {}
+        self._random = random.Random(0)
+        self._lock = threading.Lock()
+
+    def features(
+        self, kind: str, images: Sequence[Pixels], compute: Callable[[Sequence[Pixels]], Sequence[Array]]
+    ) -> list[Array]:
+        """Each image's features of this kind, read-only. `compute` is given only the images that are not known."""
+        keys = [(kind, image.shape, hashlib.sha256(np.ascontiguousarray(image).data).digest()) for image in images]
+        with self._lock:
+            found = {key: self._features[key] for key in keys if key in self._features}
+        missing = {key: image for key, image in zip(keys, images, strict=True) if key not in found}
+        for key, features in zip(missing, compute(list(missing.values())), strict=True):
+            features.setflags(write=False)
+            found[key] = features
+            self._keep(key, features)
+        return [found[key] for key in keys]
+
+    def _keep(self, key: Key, features: Array) -> None:
+        with self._lock:
+            if self._features.setdefault(key, features) is features:
+                self._room -= features.nbytes
+            # Evaluations go round one set. Were it too large, dropping the oldest would drop just what is needed next.
+            while self._room < 0:
+                self._room += self._features.pop(self._random.choice(list(self._features))).nbytes
+
 
 Pair = tuple[Pixels, Pixels]  # reference, candidate
-Embeddings = tuple[NDArray[np.float32], NDArray[np.float32]]  # reference, candidate
+Measurement = dict[str, Any]  # of one pair, by metric: its score or, for a metric over the set, both images' features
 
 PAIRS_AT_ONCE = 16
-PAIR_METRICS: dict[str, tuple[Callable[[Pixels], Array], Callable[[Array, Array], float]]] = {
-    "scoot": (scoot.features, scoot.compare),
-    "fsim": (fsim.features, fsim.compare),
-}
 
-_references = FeatureMemo(capacity=512 * 2**20)
-
-
-@dataclass(frozen=True, eq=False)
-class Measurement:
-    """What one pair adds to each metric, or None where the metric was not asked for."""
-
-    scoot: float | None = None
-    fsim: float | None = None
-    embeddings: Embeddings | None = None  # for FID
-    greys: Pair | None = None  # for NLDA
-    own: Mapping[str, float] = field(default_factory=dict)  # the user's metrics
+reference_features = FeatureMemo(capacity=512 * 2**20)
 
 
 class Scorer:
     """Loads the FID network at once, so that missing weights stop a run before it has trained."""
 
-    def __init__(
-        self,
-        metrics: Sequence[str],
-        fid_network: str = "canonical",
-        device: str = "cpu",
-        own: Mapping[str, Callable[[Pixels, Pixels], float]] | None = None,
-    ) -> None:
-        self._own = own or {}
-        for metric in metrics:
-            if metric not in METRICS:
-                raise UserError(f"There is no metric {metric!r}. {suggest(metric, METRICS)}")
-        self._metrics = frozenset(metrics)
+    def __init__(self, metrics: Iterable[str | Metric], fid_network: str = "canonical", device: str = "cpu") -> None:
+        self.metrics = {metric.name: metric for metric in map(_looked_up, metrics)}
         self._network = None
-        if "fid" in metrics:
+        if any(metric.uses_network for metric in self.metrics.values()):
             from sketchlab.metrics.networks import load_network  # torch takes seconds to import
 
             self._network = load_network(fid_network, device)
         self.network_name: str | None = self._network.name if self._network else None
 
     def measure(self, pairs: Iterable[Pair]) -> list[Measurement]:
-        """Takes (reference, candidate) pairs, in colour or grey. A candidate is resized to its reference."""
-        resized = ((reference, resize(candidate, size_of(reference))) for reference, candidate in pairs)
-        measurements = []
-        while batch := list(islice(resized, PAIRS_AT_ONCE)):
-            for (reference, candidate), embeddings in zip(batch, self._embeddings(batch), strict=True):
-                greys = grey(reference), grey(candidate)
-                measurements.append(
-                    Measurement(
-                        scoot=self._score("scoot", *greys),
-                        fsim=self._score("fsim", *greys),
-                        embeddings=embeddings,
-                        greys=greys if "nlda" in self._metrics else None,
-                        own={
-                            name: float(metric(reference.copy(), _like(reference, candidate)))
-                            for name, metric in self._own.items()
-                        },
-                    )
-                )
+        """Takes (reference, candidate) pairs. A candidate is given its reference's size, and its colour or grey."""
+        matched = ((reference, _like(reference, candidate)) for reference, candidate in pairs)
+        measurements: list[Measurement] = []
+        while batch := list(islice(matched, PAIRS_AT_ONCE)):
+            columns = [self._measure(metric, batch) for metric in self.metrics.values()]
+            measurements += (dict(zip(self.metrics, row, strict=True)) for row in zip(*columns, strict=True))
         return measurements
 
-    def _score(self, metric: str, reference: Pixels, candidate: Pixels) -> float | None:
-        if metric not in self._metrics:
-            return None
-        features, compare = PAIR_METRICS[metric]
-        [known] = _references.features(metric, [reference], lambda images: [features(image) for image in images])
-        return compare(known, features(candidate))
+    def summarise(self, measurements: Sequence[Measurement]) -> dict[str, float]:
+        """The set's score on each metric. NLDA's splits follow the order of the measurements."""
+        scores = {}
+        for name in in_order(self.metrics):
+            metric, column = self.metrics[name], [each[name] for each in measurements]
+            scores[name] = _compare(metric, *map(list, zip(*column, strict=True))) if metric.over_set else fmean(column)
+        return scores
 
-    def _embeddings(self, batch: Sequence[Pair]) -> Sequence[Embeddings | None]:
-        if self._network is None:
-            return [None] * len(batch)
-        references = [reference for reference, _ in batch]
-        # A tint that the reference's file could not hold should not count against the candidate.
-        candidates = [grey(candidate) if reference.shape[2] == 1 else candidate for reference, candidate in batch]
-        known = _references.features(f"fid {self._network.name}", references, self._network.embed)
-        return list(zip(known, self._network.embed(candidates), strict=True))
+    def _measure(self, metric: Metric, batch: Sequence[Pair]) -> list[Any]:
+        references, candidates = zip(*batch, strict=True)
+        if metric.function:  # it gets the images themselves, and may change them
+            features = [(reference.copy(), candidate.copy()) for reference, candidate in batch]
+        else:
+            kind, extract = self._extractor(metric)
+            features = list(
+                zip(reference_features.features(kind, references, extract), extract(candidates), strict=True)
+            )
+        return features if metric.over_set else [_compare(metric, *pair) for pair in features]
+
+    def _extractor(self, metric: Metric) -> tuple[str, Callable[[Sequence[Pixels]], Sequence[Array]]]:
+        """A name for the metric's kind of features, and the function that gives those of some images."""
+        if metric.uses_network and self._network:
+            return f"network {self._network.name}", self._network.embed
+        features = import_module(f"sketchlab.metrics.{metric.name}").features
+        return metric.name, lambda images: [features(image) for image in images]
+
+
+def _looked_up(metric: str | Metric) -> Metric:
+    if isinstance(metric, Metric):
+        return metric
+    if metric not in METRICS:
+        raise UserError(f"There is no metric {metric!r}. {suggest(metric, METRICS)}")
+    return METRICS[metric]
+
+
+def _compare(metric: Metric, *features: object) -> float:
+    return float((metric.function or import_module(f"sketchlab.metrics.{metric.name}").compare)(*features))
 
 
 def _like(reference: Pixels, candidate: Pixels) -> Pixels:
-    return (grey(candidate) if reference.shape[2] == 1 else rgb(candidate)).copy()
-
-
-def summarise(measurements: Sequence[Measurement]) -> dict[str, float]:
-    """The set's score on each metric that was measured. NLDA's splits follow the order of the measurements."""
-    scores = {}
-    if scoots := [each.scoot for each in measurements if each.scoot is not None]:
-        scores["scoot"] = fmean(scoots)
-    if fsims := [each.fsim for each in measurements if each.fsim is not None]:
-        scores["fsim"] = fmean(fsims)
-    if embeddings := [each.embeddings for each in measurements if each.embeddings is not None]:
-        scores["fid"] = fid.distance([pair[0] for pair in embeddings], [pair[1] for pair in embeddings])
-    if greys := [each.greys for each in measurements if each.greys is not None]:
-        scores["nlda"] = nlda.accuracy([pair[0] for pair in greys], [pair[1] for pair in greys])
-    for name in measurements[0].own if measurements else ():
-        scores[name] = fmean(each.own[name] for each in measurements)
-    return scores
+    """A tint that the reference's file could not hold should not count against the candidate."""
+    return (grey if reference.shape[2] == 1 else rgb)(resize(candidate, size_of(reference)))

@@ -7,12 +7,15 @@ from collections.abc import Mapping, Sequence
 import torch
 
 from sketchlab.config.settings import Settings
-from sketchlab.config.terms import build_own_metrics, references
+from sketchlab.config.terms import references
 from sketchlab.data.dataset import Dataset
 from sketchlab.errors import UserError, counted, some
-from sketchlab.images import Pixels, grey, resize, rgb, size_of
+from sketchlab.hardware import seeded
+from sketchlab.images import resize, size_of
 from sketchlab.inference.predictor import Predictor
+from sketchlab.metrics import Metric
 from sketchlab.metrics.planes import require_min_side
+from sketchlab.metrics.scorer import Scorer
 from sketchlab.training.distributed import ProcessGroup
 from sketchlab.training.evaluation import Evaluator
 from sketchlab.training.timing import StepTimer
@@ -21,7 +24,7 @@ PAIRS = 2
 
 
 def try_own_code(settings: Settings, dataset: Dataset) -> None:
-    """A step of each kind that training will take, and the scores of two training pairs."""
+    """Takes a step of each kind that training will take, and scores two training pairs."""
     own = [*references(settings), *settings.eval.own_metrics.values()]
     if not own:
         return
@@ -33,7 +36,7 @@ def try_own_code(settings: Settings, dataset: Dataset) -> None:
     )
     cpu, attempt = torch.device("cpu"), "Mend that, or choose a data.size that the model takes."
     try:
-        with torch.random.fork_rng(devices=[]):
+        with seeded(0):
             timer = StepTimer(quick, cpu)
             timer.take_step()
             evaluator = Evaluator(dataset, "val", dataset.rows("train")[:PAIRS], quick, ProcessGroup(cpu))
@@ -64,45 +67,44 @@ def try_own_code(settings: Settings, dataset: Dataset) -> None:
             raise UserError(f"{reference} gives NaN for both a drawing and the untouched input. It must give a number.")
 
 
-FEWEST_PAIRS = {"fid": 2, "nlda": 4}  # a covariance needs two; NLDA trains on two people and tests on two others
-
-
-def check_scorable(objective: str, settings: Settings, dataset: Dataset, splits: Mapping[str, Sequence[int]]) -> None:
+def check_scorable(
+    objective: Metric, settings: Settings, dataset: Dataset, splits: Mapping[str, Sequence[int]]
+) -> None:
+    """Refuses an objective that no drawing could score on these pairs, since every run would be trained for nothing."""
     for split, rows in splits.items():
         for row in rows if settings.eval.size is None else ():
             require_min_side(dataset.photo(row), f"The {split} pair {dataset.names[row]}")
-        if 0 < len(rows) < FEWEST_PAIRS.get(objective, 0):
+        if 0 < len(rows) < objective.fewest_pairs:
             raise UserError(
-                f"The objective is {objective}, which needs {FEWEST_PAIRS[objective]} pairs, and the {split} split "
+                f"The objective is {objective.name}, which needs {objective.fewest_pairs} pairs, and the {split} split "
                 f"has {counted(len(rows), 'pair')}. {'Add test pairs' if split == 'test' else 'Raise data.val'}, "
                 "or choose another objective."
             )
-        if names := _unscorable_by_own_metric(objective, settings, dataset, rows):
-            raise UserError(
-                f"The objective {settings.eval.own_metrics[objective]} gives no number for the {split} pairs "
-                f"{some(names)}, even when the reference is the drawing. Mend the metric, or remove these pairs."
-            )
+        if objective.function and rows:
+            samples = [rows] if objective.over_set else [[row] for row in rows]
+            if failing := [
+                row for each in samples if not _has_score(objective, settings, dataset, each) for row in each
+            ]:
+                raise UserError(
+                    f"The objective {settings.eval.own_metrics[objective.name]} gives no number for the {split} pairs "
+                    f"{some([dataset.names[row] for row in failing])}, even when the reference is the drawing. "
+                    "Mend the metric, or remove these pairs."
+                )
 
 
-def _unscorable_by_own_metric(objective: str, settings: Settings, dataset: Dataset, rows: Sequence[int]) -> list[str]:
-    if objective not in settings.eval.own_metrics:
-        return []
-    metric = build_own_metrics(settings)[objective]
-
-    def candidates(row: int) -> list[Pixels]:
-        """The untouched input, then the reference."""
-        photo, sketch = dataset.photo(row), dataset.sketch(row)
-        images = (grey(photo), sketch) if settings.data.direction == "photo-to-sketch" else (rgb(sketch), photo)
-        return [resize(image, settings.eval.size or size_of(image)) for image in images]
-
-    def is_scorable(row: int) -> bool:
-        images = candidates(row)
-        try:
-            return any(math.isfinite(metric(images[-1].copy(), image.copy())) for image in images)
-        except Exception as error:  # the user's code may raise anything
-            raise UserError(
-                f"The objective {settings.eval.own_metrics[objective]} failed on the pair {dataset.names[row]} "
-                f"({type(error).__name__}: {error}). Mend the metric, or remove the pair."
-            ) from error
-
-    return [dataset.names[row] for row in rows if not is_scorable(row)]
+def _has_score(metric: Metric, settings: Settings, dataset: Dataset, rows: Sequence[int]) -> bool:
+    """Whether the user's metric gives a number for the untouched inputs, or else for the references themselves."""
+    pair, scorer = (dataset.photo, dataset.sketch), Scorer([metric])
+    source, target = pair if settings.data.direction == "photo-to-sketch" else pair[::-1]
+    references = [resize(image, settings.eval.size or size_of(image)) for image in map(target, rows)]
+    try:
+        return any(
+            math.isfinite(scorer.summarise(scorer.measure(zip(references, map(read, rows), strict=True)))[metric.name])
+            for read in (source, target)
+        )
+    except Exception as error:  # the user's code may raise anything
+        names = some([dataset.names[row] for row in rows])
+        raise UserError(
+            f"The objective {settings.eval.own_metrics[metric.name]} failed on {names} "
+            f"({type(error).__name__}: {error}). Mend the metric, or remove those pairs."
+        ) from error

@@ -20,7 +20,8 @@ from sketchlab.config.settings import Keys, Settings
 from sketchlab.config.study import BASE
 from sketchlab.data.dataset import Dataset
 from sketchlab.inference.predictor import Predictor
-from sketchlab.preflight.setup import BaseInputs, Setup
+from sketchlab.preflight.inputs import BaseInputs
+from sketchlab.preflight.setup import Setup
 from sketchlab.preflight.stale import Review
 from sketchlab.progress import tracked
 from sketchlab.record.events import Phase
@@ -65,7 +66,7 @@ def plan_rows(setup: Setup, state: State, review: Review, device: torch.device |
     plans = []
     for name, row in tracked(rows, "Timing", len(rows)):
         settings, inputs = setup.settings(name, row, {}), setup.inputs[name]
-        own = [stage for stage in stages(name, setup.study.bases[name]) if stage.row == row]
+        own = [stage for stage in stages(name, setup.spec.bases[name]) if stage.row == row]
         done = {stage: _done(stage, state, review) for stage in own}
         parameters, most_runs = count_parameters(settings), sum(stage.most for stage in own)
         typed = setup.study.bases[name].rows[row]
@@ -85,7 +86,8 @@ def plan_rows(setup: Setup, state: State, review: Review, device: torch.device |
             for stage, each in staged.items()
         }
         search = setup.study.bases[name].search_of(row)
-        generators = most_runs if setup.study.keep == "all" else 1 + (search.confirm.top if search else 0)
+        seeds = setup.spec.bases[name].max_seeds if setup.study.keep == "ablation" else 1
+        generators = most_runs if setup.study.keep == "all" else seeds + (search.confirm.top if search else 0)
         generators += 2 * (row == BASE)  # best/, and MLflow's logged model
         samples = most_runs * (_validations(settings) + 1) * 2  # MLflow has a copy
         plans.append(
@@ -109,9 +111,12 @@ def peak_memory(device: torch.device) -> int:
 
 
 def _done(stage: Stage, state: State, review: Review) -> int:
-    runs = state.runs_of(stage.base, stage.row, stage.phase)
-    lost = {*review.stale, *review.unwanted, *review.untestable}
-    return sum(not run.lacks_work(test=False) and run.id not in lost for run in runs)
+    kept = (
+        run
+        for run, of in review.kept.items()
+        if (of.base, of.variant, of.phase) == (stage.base, stage.row, stage.phase)
+    )
+    return sum(not state.runs[run].lacks_work(test=False) and run not in review.untestable for run in kept)
 
 
 def _validations(settings: Settings) -> int:

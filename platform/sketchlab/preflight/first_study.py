@@ -19,8 +19,7 @@ from sketchlab.data.dataset import Dataset, prepare
 from sketchlab.data.source import label
 from sketchlab.errors import UserError
 from sketchlab.images import Size
-from sketchlab.metrics.inception import FILENAME
-from sketchlab.metrics.networks import CANONICAL, load_network
+from sketchlab.metrics.networks import CANONICAL, FILENAME, load_network
 from sketchlab.preflight.setup import set_up
 from sketchlab.preflight.switches import SwitchChecker
 from sketchlab.progress import console, say

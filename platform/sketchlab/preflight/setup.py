@@ -1,59 +1,32 @@
-"""A study together with its data, checked so that its runs can start."""
+"""A study together with its inputs, and how the record is told of both."""
 
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 from platform import python_version
 
 from sketchlab.config.check import alternatives, place_of, within
-from sketchlab.config.generators import needs_masks, outline
-from sketchlab.config.imports import Sources, sources_of
-from sketchlab.config.own_code import top_of
 from sketchlab.config.resolve import resolve
 from sketchlab.config.settings import Keys, Precision, Settings
-from sketchlab.config.study import Base, Study
-from sketchlab.config.terms import references
-from sketchlab.data.dataset import Dataset, prepare
+from sketchlab.config.study import BASE, Base, Search, Study
 from sketchlab.data.source import label
-from sketchlab.data.splits import Splits, seen_in_training, split
+from sketchlab.data.splits import seen_in_training
 from sketchlab.errors import UserError
-from sketchlab.preflight.checks import check_scorable, try_own_code
-from sketchlab.preflight.code import SCORING_VERSION, TRAINING_VERSION, code_identity
+from sketchlab.preflight.inputs import BaseInputs, prepare_inputs
 from sketchlab.progress import say
-from sketchlab.record.events import BUILT_IN, Allocation, Declared, Phase
-from sketchlab.storage import Folder, bare_uri
-from sketchlab.training.assets import Assets
-from sketchlab.training.perceptual import perceptual_loss, perceptual_weights
-from sketchlab.weights import SUPPLIED, Weights
+from sketchlab.record.events import BUILT_IN, Allocation, Declared, Phase, Proposed
+from sketchlab.record.study import BaseSpec, Comparison, DimensionSpec, SearchSpec, StudySpec
+from sketchlab.storage import bare_uri
 
 LIBRARIES = ("sketchlab", "torch", "torchvision", "timm", "numpy", "scipy", "pillow", "ray", "optuna", "mlflow")
 
 
 @dataclass(frozen=True)
-class BaseInputs:
-    """What all runs of one base stand on."""
-
-    dataset: Dataset
-    splits: Splits
-    fid_network: str | None
-    weights: dict[str, Weights]  # pretrained, by the name that the settings use
-    missing_weights: dict[str, str]  # why those for "fid" or "perceptual" cannot be had
-    own_code: set[Path]  # the user's packages and modules
-
-    @property
-    def test_pair_sets(self) -> list[str]:
-        sets = [self.dataset.sets[row] for row in self.splits.test]
-        return sets if len(set(sets)) > 1 else []
-
-    def assets(self, shared_folder: Folder | None = None) -> Assets:
-        return Assets.of(self.dataset, self.weights, shared_folder)
-
-
-@dataclass(frozen=True)
 class Setup:
     study: Study
+    spec: StudySpec  # the same study, as the record holds it
     data: Path | str | None
     inputs: dict[str, BaseInputs]
     # Known only once there is a cluster.
@@ -71,117 +44,111 @@ class Setup:
         keys["train.seed"] = (int(keys.get("train.seed", 0)) + seed_offset) % 2**31
         return resolve(keys).with_precision(self.precision)
 
-    def sources(self, settings: Settings) -> Sources:
-        return sources_of([*references(settings), *settings.eval.own_metrics.values()])
+    def settings_of(self, run: Proposed) -> Settings:
+        """From the study, not the record: a worker's batch, for one, may have changed with the number of workers."""
+        return self.settings(run.base, run.variant, run.searched, run.seed_offset, run.phase)
 
-    def identity(self, base: str, settings: Settings) -> Keys:
-        """All that decides a run's weights and validation scores. Work is reused only if this is the same."""
-        inputs, masks = self.inputs[base], needs_masks(settings)
-        keys = settings.dotted()
-        for key in ("train.batch", "train.cuda_graph", "train.checkpoint_seconds", "data.mask_layout"):
-            del keys[key]  # the batch counts below, and the data's digest covers layouts
-        if perceptual := settings.loss.perceptual and inputs.weights.get(settings.loss.perceptual_network):
-            keys["loss.perceptual_network"] = perceptual.label
-        return keys | {
-            "eval.fid_network": inputs.fid_network,
-            "objective": self.study.objective,
-            "workers x batch": self.allocation.workers * settings.train.batch,
-            "training pairs": inputs.dataset.digest(inputs.splits.train, masks),
-            "validation pairs": inputs.dataset.digest(inputs.splits.val, masks),
-            "training code": code_identity(TRAINING_VERSION, references(settings)),
-            "scoring code": code_identity(SCORING_VERSION, settings.eval.own_metrics.values()),
-        }
+    def proposal(
+        self, base: str, row: str, phase: Phase, number: int, searched: Keys, seed_offset: int = 0
+    ) -> Proposed:
+        settings = self.settings(base, row, searched, seed_offset, phase)
+        labels = {"base": base, "variant": row, "phase": phase, "number": number, "seed_offset": seed_offset}
+        return self.inputs[base].proposal(settings, self.allocation.workers, searched=searched, **labels)
 
     def declaration(self) -> Declared:
-        return Declared(
-            study=self.study,
-            data=label(self.data) if self.data else BUILT_IN,
-            pairs={
-                base: {name: len(rows) for name, rows in vars(inputs.splits).items()}
-                for base, inputs in self.inputs.items()
-            },
-            test_sets={base: g.dataset.digest(g.splits.test, masks=False) for base, g in self.inputs.items()},
-            test_masks={
-                base: g.dataset.digest(g.splits.test, masks=True)
-                for base, g in self.inputs.items()
-                if g.dataset.has_masks
-            },
-            test_pair_sets={base: g.test_pair_sets for base, g in self.inputs.items()},
-            seen_in_training={base: len(seen_in_training(g.dataset)) for base, g in self.inputs.items()},
-            allocation=self.allocation,
-            precision=self.precision or "float32",
-            versions={"python": python_version(), **dict(_versions())},
-            arguments=[bare_uri(argument) for argument in [Path(sys.argv[0]).name, *sys.argv[1:]]],
-        )
+        return declaration(self.spec, self.data, self.inputs, self.allocation, self.precision or "float32")
 
 
-def set_up(study: Study, data: Path | str | None, test: bool = True, need_weights: bool = True) -> Setup:
+def set_up(study: Study, data: Path | str | None, need_weights: bool = True) -> Setup:
     """Decodes the data and fetches pretrained weights, or says why it cannot. A plan can do without the weights."""
-    SUPPLIED.clear()  # what an earlier run in this process was given may have changed since
     inputs = {}
     for name, base in study.bases.items():
         with within(place_of(study, name)):
-            inputs[name] = _inputs(base, study.objective, data, test)
-            if need_weights and inputs[name].missing_weights:
-                raise UserError("\n".join(inputs[name].missing_weights.values()))
+            possible = [
+                resolve(base.keys_of(row, searched, searching))
+                for row in base.rows
+                for searched in alternatives(base, row)
+                for searching in ((False, True) if base.search_scale else (False,))
+            ]
+            inputs[name] = prepare_inputs(possible, study.objective, data, test=True)
+    announce(inputs, data, need_weights)
+    return Setup(study, spec_of(study), data, inputs)
+
+
+def announce(inputs: Mapping[str, BaseInputs], data: Path | str | None, need_weights: bool = True) -> None:
+    """Says how the data was read, or which pretrained weights are missing."""
+    if need_weights and (missing := [why for each in inputs.values() for why in each.missing_weights.values()]):
+        raise UserError("\n".join(dict.fromkeys(missing)))
     if data is None:
         say("No --data was given, so this uses the built-in cartoon faces.")
-    for note in dict.fromkeys(note for inputs in inputs.values() for note in inputs.dataset.notes):
+    for note in dict.fromkeys(note for each in inputs.values() for note in each.dataset.notes):
         say(note)
-    return Setup(study, data, inputs)
 
 
-def _inputs(base: Base, objective: str, data: Path | str | None, test: bool) -> BaseInputs:
-    possible = [
-        resolve(base.keys_of(row, searched, searching))
-        for row in base.rows
-        for searched in alternatives(base, row)
-        for searching in ((False, True) if base.search_scale else (False,))
-    ]
-    settings = possible[0]
-    masked = next(filter(needs_masks, possible), None)
-    dataset = prepare(data, settings.data.mask_layout, masks=masked is not None, sets=settings.data.sets)
-    where = label(data) if data else BUILT_IN
-    if masked and not dataset.has_masks:
-        part = masked.model.name if outline(masked).reads_masks else "The compositional loss"
-        raise UserError(
-            f"{part} needs masks of the face's components, and {where} has none. "
-            "Make them with `sketchlab masks` on its photos, or use a model that needs none: model.name=panet or cgan."
+def declaration(
+    spec: StudySpec,
+    data: Path | str | None,
+    inputs: Mapping[str, BaseInputs],
+    allocation: Allocation,
+    precision: Precision,
+) -> Declared:
+    tests = {base: (each.dataset, each.splits.test) for base, each in inputs.items()}
+    sets = {base: [dataset.sets[row] for row in rows] for base, (dataset, rows) in tests.items()}
+    lower = {name for each in inputs.values() for name, metric in each.metrics.items() if metric.lower_is_better}
+    return Declared(
+        study=spec.model_copy(update={"lower_is_better": sorted(lower)}),
+        data=label(data) if data else BUILT_IN,
+        pairs={base: {name: len(rows) for name, rows in vars(each.splits).items()} for base, each in inputs.items()},
+        test_sets={base: dataset.digest(rows, masks=False) for base, (dataset, rows) in tests.items()},
+        test_masks={base: dataset.digest(rows, True) for base, (dataset, rows) in tests.items() if dataset.has_masks},
+        test_pair_sets={base: names if len(set(names)) > 1 else [] for base, names in sets.items()},
+        seen_in_training={base: len(seen_in_training(each.dataset)) for base, each in inputs.items()},
+        allocation=allocation,
+        precision=precision,
+        versions={"python": python_version(), **dict(_versions())},
+        arguments=[bare_uri(argument) for argument in [Path(sys.argv[0]).name, *sys.argv[1:]]],
+    )
+
+
+def spec_of(study: Study) -> StudySpec:
+    spec = StudySpec(
+        name=study.name,
+        objective=study.objective,
+        bases={name: _base_spec(base) for name, base in study.bases.items()},
+        gpu_hours=study.budget.gpu_hours,
+        upload_faces=study.upload_faces,
+        document=study.model_dump(mode="json"),
+    )
+    return StudySpec.model_validate_json(spec.model_dump_json())  # so that it equals its recorded self
+
+
+def _base_spec(base: Base) -> BaseSpec:
+    return BaseSpec(
+        rows=base.rows,
+        searches={row: _search_spec(search) for row in base.rows if (search := base.search_of(row))},
+        comparisons=[Comparison.of_variant(row) for row in base.rows if row != BASE],
+        min_seeds=base.seeds.min,
+        max_seeds=base.seeds.max,
+        margin=base.ablation.margin if base.ablation else None,
+        published=base.ablation.model_dump()["published"] if base.ablation else {},
+    )
+
+
+def _search_spec(search: Search) -> SearchSpec:
+    space = {
+        key: DimensionSpec(
+            kind="choice" if each.choice else "log" if each.log else "range", values=list(each.extremes), when=each.when
         )
-    splits = split(dataset, settings.data.val)
-    if test and not splits.test:
-        raise UserError(f"{where} has no test pairs, on which results are scored. Add a test folder beside train.")
-
-    for each in {each.model_dump_json(include={"model", "loss", "data"}): each for each in possible}.values():
-        try_own_code(each, dataset)
-    check_scorable(objective, settings, dataset, {"validation": splits.val, "test": splits.test if test else ()})
-    named = {name for each in possible for name in (*references(each), *each.eval.own_metrics.values())}
-    own_code = {top for module in sources_of(named) if (top := top_of(module))}
-    weights, missing = _fetch_weights(possible)
-    fid_network = settings.eval.fid_network if "fid" in settings.eval.metrics else None
-    if fid_network in weights:
-        fid_network = weights[fid_network].label
-    return BaseInputs(dataset, splits, fid_network, weights, missing, own_code)
-
-
-def _fetch_weights(possible: list[Settings]) -> tuple[dict[str, Weights], dict[str, str]]:
-    """Each network is also loaded once, since a file can be there and be the wrong one."""
-    weights, missing = {}, {}
-    if "fid" in (scoring := possible[0].eval).metrics:
-        from sketchlab.metrics.networks import load_network, locate_network  # timm takes seconds to import
-
-        try:
-            load_network(scoring.fid_network, "cpu")
-            weights[scoring.fid_network] = locate_network(scoring.fid_network)
-        except UserError as error:
-            missing["fid"] = str(error)
-    try:
-        for loss in {each.loss.model_dump_json(): each.loss for each in possible if each.loss.perceptual}.values():
-            perceptual_loss(loss)
-            weights[loss.perceptual_network] = perceptual_weights(loss)
-    except UserError as error:
-        missing["perceptual"] = str(error)
-    return weights, missing
+        for key, each in search.space.items()
+    }
+    return SearchSpec(
+        trials=search.trials,
+        space=space,
+        scale=search.scale,
+        confirm_top=search.confirm.top,
+        confirm_seeds=search.confirm.seeds,
+        early_stopping=search.early_stopping,
+    )
 
 
 def _versions() -> Iterator[tuple[str, str]]:

@@ -1,28 +1,45 @@
-"""Compares recorded work with what the study asks for now. Finished work is reused, and stale work never is."""
+"""Compares the recorded runs with what the study asks for now. Work is reused if and only if its keys are the same."""
 
+import ast
+import hashlib
+import lzma
 import shlex
-from collections import Counter
+from collections import Counter, defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass, field
+from functools import cache
 from pathlib import Path
 
-from sketchlab.analysis.search import full_size_winner
+from sketchlab.config.imports import Source, sources_of
+from sketchlab.config.resolve import resolve
 from sketchlab.config.settings import Keys
-from sketchlab.config.study import Search, Study
-from sketchlab.errors import UserError, counted
+from sketchlab.config.study import BASE, Search
+from sketchlab.config.terms import references
+from sketchlab.errors import UserError, counted, some
+from sketchlab.preflight.reachable import syntax_of
 from sketchlab.preflight.setup import Setup
-from sketchlab.record.events import BUILT_IN, Declared, Retired
+from sketchlab.preflight.trial_step import same_result
+from sketchlab.record.events import BUILT_IN, Proposed, Retired
 from sketchlab.record.journal import Record
+from sketchlab.record.keys import changed_definitions, score_key
+from sketchlab.record.migration import SCORING_FILES, TRAINING_FILES
 from sketchlab.record.state import Run, State
+from sketchlab.training.evaluation import drawings_file_for
 
-NO_GENERATOR = "the test pairs changed or were never scored, and their generators are gone (`keep: all` keeps them)"
+Row = tuple[str, str]  # the names of a base and of one of its rows
+
+SAME_STEP = "A trial step still gives the same gradients and drawings, so --keep-stale can keep them"
+NO_GENERATOR = "the test pairs changed, or a metric did, and their generators were not kept"
 
 
 @dataclass
 class Review:
+    kept: dict[str, Proposed] = field(default_factory=dict)  # by run, with the labels and score keys that it has now
     stale: dict[str, str] = field(default_factory=dict)  # runs that must be redone, each with the reason
-    unwanted: list[str] = field(default_factory=list)  # runs of a base or variant that the study no longer has
-    reopened: dict[tuple[str, str], str] = field(default_factory=dict)  # searches whose winner no longer stands
-    untestable: list[str] = field(default_factory=list)  # finished runs that need a test score, and have no generator
+    unwanted: list[str] = field(default_factory=list)  # runs of a row or phase that the study no longer has
+    reopened: dict[Row, str] = field(default_factory=dict)  # searches whose winner no longer stands, by recorded name
+    unscored: list[str] = field(default_factory=list)  # kept runs that finished, and need a new test score
+    untestable: list[str] = field(default_factory=list)  # those of them that must be trained again for it
 
     def reasons(self) -> list[str]:
         whys = [*self.stale.values(), *[NO_GENERATOR] * len(self.untestable)]
@@ -33,18 +50,20 @@ def declare(setup: Setup, record: Record, found: Review) -> None:
     """Makes this the study that the record holds, and retires what the review found."""
     if found.stale or found.unwanted or found.reopened:
         record.append(Retired(runs=[*found.stale, *found.unwanted], winners=list(found.reopened)))
-    record.append(setup.declaration())
+    amended = [proposal for run, proposal in found.kept.items() if proposal != record.state.runs[run].proposal]
+    record.append(setup.declaration().model_copy(update={"amended": amended}))
 
 
-def refuse_stale_work(setup: Setup, record: Record, rerun: bool) -> Review:
+def refuse_stale_work(setup: Setup, record: Record, rerun: bool, keep_stale: bool = False) -> Review:
     """Work that would have to be redone is given up only on `rerun`."""
-    found = review(setup, record)
+    found = review(setup, record, keep_stale)
     if found.reasons() and not rerun:
         lines = "".join(f"\n- {reason}" for reason in found.reasons()[:5])
         if (before := record.state.declared.data) != (now := setup.declaration().data):
             lines += f"\nIt was run on {before}, and is now given {now}."
         raise UserError(
-            f"The study {setup.study.name!r} holds work that no longer fits it:{lines}\n"
+            f"The study {setup.study.name!r} holds work that no longer fits it"
+            f"{', and that --keep-stale cannot keep' if keep_stale else ''}:{lines}\n"
             "Add --rerun to redo that work, or name=NEW to start a second study beside this one."
         )
     return found
@@ -60,111 +79,142 @@ def refuse_forgotten_data(state: State, data: Path | str | None) -> None:
         )
 
 
-def review(setup: Setup, record: Record) -> Review:
-    found, state, declared = Review(), record.state, setup.declaration()
-    wanted = []
-    gone = state.study.bases.keys() - setup.study.bases.keys() if state.declarations else set()
-    heirs = {base: _heir(state, base, setup.study) for base in gone}
-    for run in state.active():
-        if _is_wanted(run, setup):
-            wanted.append(run)
-        elif run.proposal.base in heirs and (why := _lost_with_its_base(run, heirs[run.proposal.base], setup)):
-            found.stale[run.id] = why
-        else:
-            found.unwanted.append(run.id)
+def review(setup: Setup, record: Record, keep_stale: bool = False) -> Review:
+    found, state = Review(), record.state
+    labels = _labels(setup, state)
 
-    for run in (run for run in wanted if run.proposal.phase != "ablation"):
-        if why := _outside(run.proposal.searched, _search_of(run, setup)) or _changes(
-            run, setup, run.proposal.searched
+    def compare(run: Run, searched: Keys) -> str | None:
+        outcome = _reuse(setup, run, labels[run.id], searched, keep_stale)
+        if isinstance(outcome, str):
+            return outcome
+        found.kept[run.id] = outcome
+        return None
+
+    for run in (run for run in state.active() if run.id not in labels):
+        if run.proposal.base in setup.study.bases or any(
+            state.runs[other].proposal.base == run.proposal.base for other in labels
         ):
-            found.stale[run.id] = why
-            found.reopened.setdefault((run.proposal.base, run.proposal.variant), why)
-    for (name, row), chosen in state.winners.items():
-        base = setup.study.bases.get(name)
-        search = base.search_of(row) if base and row in base.rows else None
-        if search is None or search.model_dump(mode="json") != Search(**chosen.search).model_dump(mode="json"):
-            found.reopened.setdefault((name, row), "the search was changed after its winner was named")
-    found.reopened = {search: why for search, why in found.reopened.items() if search in state.winners}
-
-    for run in (run for run in wanted if run.proposal.phase == "ablation"):
-        base = setup.study.bases[run.proposal.base]
-        tuning = run.proposal.base, base.tuned_by(run.proposal.variant)
-        if not base.search:
-            why = _changes(run, setup, {})
-        elif tuning in state.winners:
-            why = found.reopened.get(tuning) or _changes(
-                run, setup, state.runs[state.winners[tuning].run].proposal.searched
+            found.unwanted.append(run.id)
+        else:  # its winner, checkpoints and best generator would go too
+            found.stale[run.id] = (
+                f"their base {run.proposal.base!r} is left out, or renamed and changed, and would be given up"
             )
+
+    # Searches come first, since an ablation starts from its search's winner.
+    spoilt: dict[Row, str] = {}
+    for run in (run for run in state.active() if run.id in labels and run.proposal.phase != "ablation"):
+        base, row = labels[run.id]
+        search = setup.study.bases[base].search_of(row)
+        if why := _outside(run.proposal.searched, search) or compare(run, run.proposal.searched):
+            found.stale[run.id] = why
+            spoilt.setdefault((base, row), why)
+    winners: dict[Row, Run] = {}
+    for recorded, chosen in state.winners.items():
+        label = labels.get(chosen.run)
+        if label is None or setup.spec.bases[label[0]].searches[label[1]] != chosen.search:
+            spoilt.setdefault(label or recorded, "the search was changed after its winner was named")
+        if label is None or label in spoilt:
+            found.reopened[recorded] = spoilt[label or recorded]
         else:
-            why = "a search was added, and the ablation starts from its winner"
+            winners[label] = state.runs[chosen.run]
+
+    for run in (run for run in state.active() if run.id in labels and run.proposal.phase == "ablation"):
+        base, row = labels[run.id]
+        spec = setup.spec.bases[base]
+        if winner := winners.get(tuning := (base, spec.tuned_by(row))):
+            why = compare(run, winner.proposal.searched)
+        elif spec.searches:
+            why = spoilt.get(tuning, "a search was added, and the ablation starts from its winner")
+        else:
+            why = compare(run, {})
         if why:
             found.stale[run.id] = why
-
-    kept = [*wanted, *(run for run in state.active() if heirs.get(run.proposal.base))]
-    found.untestable = [run.id for run in kept if run.id not in found.stale and _is_untestable(run, declared, record)]
 
     # A run that never reported holds no work to lose.
     for name in [name for name in found.stale if not state.runs[name].losses]:
         del found.stale[name]
         found.unwanted.append(name)
+    _find_missing_scores(found, setup, record, winners.values())
     return found
 
 
-def _heir(state: State, base: str, now: Study) -> str | None:
-    """The new name under which a base stands unchanged, if its work can follow it there."""
-    before = state.study.bases
-    added = {name: each.model_dump(mode="json") for name, each in now.bases.items() if name not in before}
-    twins = [name for name in added if added[name] == before[base].model_dump(mode="json")]
-    return twins[0] if twins and _can_move(state, base) else None
+def _labels(setup: Setup, state: State) -> dict[str, Row]:
+    """The row that each run belongs to now, if any. A row's runs go to the row whose training key they have."""
+    groups: dict[tuple[Row, bool], list[Run]] = defaultdict(list)
+    for run in state.active():
+        groups[(run.proposal.base, run.proposal.variant), run.proposal.phase == "ablation"].append(run)
+    free = [((name, row), True) for name, base in setup.spec.bases.items() for row in base.rows if base.max_seeds]
+    free += [((name, row), False) for name, base in setup.spec.bases.items() for row in base.searches]
+
+    def fits(runs: list[Run], label: Row) -> bool:
+        old = runs[0].proposal
+        try:
+            new = setup.proposal(*label, old.phase, old.number, old.searched, old.seed_offset)
+        except UserError:  # that row's model lacks a searched key
+            return False
+        return not _changed_settings(old, new)
+
+    labels: dict[str, Row] = {}
+    bases: dict[str, str] = {}  # new names by old
+    # Unchanged rows first, then renamed ones, then those that keep their name with other settings.
+    for same_name, same_key in ((True, True), (False, True), (True, False)):
+        for (old, is_ablation), runs in list(groups.items()):
+            same = bases.get(old[0], old[0]), old[1]
+            rows = [new for new, kind in free if kind == is_ablation and (new == same) == same_name]
+            rows.sort(key=lambda new: (new[1] != old[1], new[0] != old[0]))
+            if new := next((new for new in rows if not same_key or fits(runs, new)), None):
+                free.remove((new, is_ablation))
+                bases.setdefault(old[0], old[0] if old[0] in setup.spec.bases else new[0])
+                labels |= {run.id: new for run in groups.pop((old, is_ablation))}
+    return labels
 
 
-def _can_move(state: State, base: str) -> bool:
-    """Runs move by being retired, which deletes checkpoints, and proposed again.
+def _reuse(setup: Setup, run: Run, label: Row, searched: Keys, keep_stale: bool) -> Proposed | str:
+    """The run's proposal as the study would have it now, or else the reason why the run is stale."""
+    old = run.proposal
+    new = setup.proposal(*label, old.phase, old.number, searched, old.seed_offset)
+    if why := _changed_settings(old, new):
+        return why
+    old, new = _with_checked_digests(setup, old, new)
+    kept = new.model_copy(
+        update=old.model_dump(include={"run", "time", "format", "code", "restart"}) | {"probe": old.probe}
+    )
+    if new.code == old.code:
+        return kept
+    if new.code != old.accepted_code:
+        if old.probe is None:
+            return "the training code changed (the release that trained them did not record which definitions)"
+        why = f"the training code changed ({some(changed_definitions(old.code, new.code))})"
+        probe = setup.inputs[new.base].probe(setup.settings_of(new))
+        if not same_result(old.probe, probe):
+            return f"{why}. A trial step gives other gradients or drawings"
+        if probe.layers != old.probe.layers and run.lacks_work(test=False):
+            return f"{why}. Their checkpoints do not fit the new layers"
+        if not keep_stale:
+            return f"{why}. {SAME_STEP}"
+    return kept.model_copy(update={"accepted_code": new.code})
 
-    A search makes the same proposals again only if it never changed, and ran one trial at a time.
+
+def _changed_settings(old: Proposed, new: Proposed) -> str | None:
+    """A key that only one of them has is a setting that was added or removed since.
+
+    If the user's code was edited, that is judged as a change of code. A new setting of ours must be at its default.
     """
-    search = state.study.bases[base].search
-    is_replayable = search is None or all(
-        declared.allocation.concurrency == 1 and declared.study.bases[base].search == search
-        for declared in state.declarations
-        if base in declared.study.bases
-    )
-    return is_replayable and not any(run.lacks_work(test=False) for run in state.active() if run.proposal.base == base)
+    then, now = old.training_key, new.training_key
+    if added := now.keys() - then.keys() if old.code == new.code else None:
+        defaults = resolve({key: value for key, value in old.settings.items() if key in new.settings}).dotted()
+        then = then | {key: defaults.get(key) for key in added}
+    changed = [key for key in then if key in now and then[key] != now[key]]
+    phrases = [
+        f"the {key} changed" if key.endswith("pairs") else f"{key} was {then[key]} and is now {now[key]}"
+        for key in changed[:3]
+    ]
+    return "; ".join(phrases) or None
 
 
-def _lost_with_its_base(run: Run, heir: str | None, setup: Setup) -> str | None:
-    if heir is None:  # its winner, checkpoints and best generator would go too
-        return f"their base {run.proposal.base!r} is left out or renamed, and would be given up"
-    return _changes(run, setup, run.proposal.searched, heir)
-
-
-def _is_untestable(run: Run, declared: Declared, record: Record) -> bool:
-    winner = full_size_winner(record.state, run.proposal.base)
-    return (
-        (run.proposal.phase == "ablation" or run is winner)
-        and run.status == "finished"
-        and not any(declared.is_tested_by(test.evaluation) for test in run.tests)
-        and record.find_generator(run.id) is None
-    )
-
-
-def _is_wanted(run: Run, setup: Setup) -> bool:
-    base = setup.study.bases.get(run.proposal.base)
-    if base is None or run.proposal.variant not in base.rows:
-        return False
-    if run.proposal.phase == "ablation":
-        return base.seeds.max > 0
-    return base.search_of(run.proposal.variant) is not None
-
-
-def _search_of(run: Run, setup: Setup) -> Search:
-    search = setup.study.bases[run.proposal.base].search_of(run.proposal.variant)
-    assert search is not None
-    return search
-
-
-def _outside(searched: Keys, search: Search) -> str | None:
+def _outside(searched: Keys, search: Search | None) -> str | None:
     """A trial stays good when a range is widened, but not when the space no longer holds it."""
+    assert search is not None
     for key in searched.keys() | search.space.keys():
         if key not in search.space:
             return f"{key} is no longer searched"
@@ -175,14 +225,40 @@ def _outside(searched: Keys, search: Search) -> str | None:
     return None
 
 
-def _changes(run: Run, setup: Setup, searched: Keys, heir: str | None = None) -> str | None:
-    proposal, then, base = run.proposal, run.proposal.identity, heir or run.proposal.base
-    settings = setup.settings(base, proposal.variant, searched, proposal.seed_offset, proposal.phase)
-    now = setup.identity(base, settings)
-    changed = [key for key in now | then if then.get(key) != now.get(key)]
-    digests = ("pairs", "code")
-    phrases = [
-        f"the {key} changed" if key.endswith(digests) else f"{key} was {then.get(key)} and is now {now.get(key)}"
-        for key in changed[:3]
-    ]
-    return "; ".join(phrases) or None
+def _find_missing_scores(found: Review, setup: Setup, record: Record, winners: Iterable[Run]) -> None:
+    declared, winner_ids = setup.declaration(), {winner.id for winner in winners}
+    for name, proposal in found.kept.items():
+        run, spec = record.state.runs[name], setup.spec.bases[proposal.base]
+        is_result = name in winner_ids and proposal.variant == BASE and spec.is_searched_in_full
+        is_tested = proposal.phase == "ablation" and proposal.number <= spec.max_seeds
+        if (is_result or is_tested) and run.status == "finished" and not run.test_under(declared, proposal.score_keys):
+            found.unscored.append(name)
+            drawings = drawings_file_for(setup.inputs[proposal.base].dataset, setup.settings_of(proposal))
+            if not (record.run_folder(name).has(drawings) or record.find_generator(name)):
+                found.untestable.append(name)
+
+
+def _with_checked_digests(setup: Setup, old: Proposed, new: Proposed) -> tuple[Proposed, Proposed]:
+    """Formats 1 and 2 hold one digest of whole files. If those files are unchanged, the run gets today's keys."""
+    if old.score_keys == new.score_keys and not old.code.keys() & {TRAINING_FILES, SCORING_FILES}:
+        return old, new
+    settings, inputs = setup.settings_of(new), setup.inputs[new.base]
+    digests = {
+        name: _format_2_digest(part, tuple(sources_of(named).values()))
+        for part, (name, named) in enumerate(
+            [(TRAINING_FILES, references(settings)), (SCORING_FILES, settings.eval.own_metrics.values())]
+        )
+    }
+    if old.code and old.code.items() <= digests.items():
+        old = old.model_copy(update={"code": new.code, "probe": inputs.probe(settings)})
+    facts = inputs.facts(settings, setup.allocation.workers)
+    earlier = {name: score_key(name, digests[SCORING_FILES], facts) for name in settings.eval.own_metrics}
+    return old, new.model_copy(update={"score_keys": new.score_keys | dict(earlier.items() & old.score_keys.items())})
+
+
+@cache
+def _format_2_digest(part: int, sources: tuple[Source, ...]) -> str:
+    """It began with the syntax trees of that release's own training or scoring code, which the archive holds."""
+    ours = lzma.decompress(Path(__file__).with_name("format-2-code.xz").read_bytes()).splitlines()[part]
+    theirs = (repr(syntax_of(ast.parse(source.text))).encode() for source in sources)
+    return hashlib.sha256(b"".join([ours, *theirs])).hexdigest()[:12]

@@ -2,25 +2,20 @@
 
 import math
 import time
+from collections.abc import Collection
 from typing import Annotated, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
+from pydantic import Field, model_validator
 
-from sketchlab.config.settings import Keys, Precision
-from sketchlab.config.study import Study
+from sketchlab.metrics import metric_named
+from sketchlab.record.study import Keys, SearchSpec, Stored, StudySpec
 
-FORMAT = 3  # each version only adds fields, all with defaults
+FORMAT = 3  # `migration` reads the earlier ones
 BUILT_IN = "built-in faces"  # in place of the data's location
-# Up to format 2, a run's identity held digests of our code. These are of the code that is now declared as version 1.
-_VERSION_1 = {"training code": "34fa3ab906f7", "scoring code": "97a4004d2caa"}
 
 Phase = Literal["search", "confirm", "ablation", "train"]
 Ending = Literal["finished", "pruned", "diverged", "failed", "stopped"]
 Scores = dict[str, float]
-
-
-class Stored(BaseModel):
-    model_config = ConfigDict(frozen=True, ser_json_inf_nan="strings")
 
 
 class Entry(Stored):
@@ -49,29 +44,11 @@ class Allocation(Stored):
         return self.workers * (self.gpus or 1)
 
 
-class Declared(Entry):
-    """A job began. The latest one says what the study is now."""
+class Probe(Stored):
+    """What a trial step with the user's code gave. After an edit, it shows whether the code still does the same."""
 
-    kind: Literal["declared"] = "declared"
-    study: Study
-    data: str  # where the pairs came from
-    pairs: dict[str, dict[str, int]]  # by base, then split
-    test_sets: dict[str, str]  # by base: a digest of the test pairs
-    test_masks: dict[str, str] = {}  # by base, where masks are read: a digest of the pairs with their masks
-    test_pair_sets: dict[str, list[str]] = {}  # by base: each test pair's set, or none if there is only one set
-    seen_in_training: dict[str, int] = {}  # by base: test pairs with a copy among the training or validation pairs
-    allocation: Allocation
-    precision: Precision  # what `auto` stands for on this study's hardware
-    versions: dict[str, str]
-    arguments: list[str]  # the command line
-
-    def is_tested_by(self, test: "Evaluation") -> bool:
-        """Whether it scored the test pairs that the study has now, grouped into the same sets."""
-        return any(
-            test.references in (digest, self.test_masks.get(base))
-            and self.test_pair_sets.get(base, test.pair_sets) == test.pair_sets
-            for base, digest in self.test_sets.items()
-        )
+    layers: str  # a digest of the generator's names and shapes
+    projections: list[list[float]]  # of the gradients, a drawing and its score, each on a few random directions
 
 
 class Proposed(Entry):
@@ -86,16 +63,43 @@ class Proposed(Entry):
     seed_offset: int  # from the seed of the base
     searched: Keys  # the values that a search gave it
     settings: Keys  # all of them
-    identity: Keys  # all that decides its weights and validation scores
+    objective: str = "gain"  # which chooses its checkpoint
+    lower_is_better: bool = False  # for an objective of the user's
+    training_key: Keys
+    score_keys: dict[str, str] = {}  # by metric: the scores that it is to have
+    code: dict[str, str] = {}  # the rest of its training key: a digest of each definition of the user's that it reaches
+    probe: Probe | None = None
+    accepted_code: dict[str, str] | None = None  # the edited code under which `--keep-stale` kept it
     restart: bool = False  # whether a finished run is trained again, since its generator is needed and is gone
 
-    @field_validator("identity")
-    @classmethod
-    def _with_declared_versions(cls, identity: Keys) -> Keys:
-        return identity | {key: "v1" for key, digest in _VERSION_1.items() if identity.get(key) == digest}
+    def again(self, **changes: object) -> "Proposed":
+        return self.model_copy(update={"format": FORMAT, "time": time.time(), "restart": False} | changes)
 
-    def again(self, restart: bool = False) -> "Proposed":
-        return self.model_copy(update={"format": FORMAT, "time": time.time(), "restart": restart})
+
+class Declared(Entry):
+    """A job began. The latest one says what the study is now."""
+
+    kind: Literal["declared"] = "declared"
+    study: StudySpec
+    data: str  # where the pairs came from
+    pairs: dict[str, dict[str, int]]  # by base, then split
+    test_sets: dict[str, str]  # by base: a digest of the test pairs
+    test_masks: dict[str, str] = {}  # by base, where masks are read: a digest of the pairs with their masks
+    test_pair_sets: dict[str, list[str]] = {}  # by base: each test pair's set, or none if there is only one set
+    seen_in_training: dict[str, int] = {}  # by base: test pairs with a copy among the training or validation pairs
+    allocation: Allocation
+    precision: Literal["float32", "bfloat16"]  # what `auto` stands for on this study's hardware
+    versions: dict[str, str]
+    arguments: list[str]  # the command line
+    amended: list[Proposed] = []  # runs that stay, under other labels or with other scores to have
+
+    def is_tested_by(self, test: "Evaluation") -> bool:
+        """Whether it scored the test pairs that the study has now, grouped into the same sets."""
+        return any(
+            test.references in (digest, self.test_masks.get(base))
+            and self.test_pair_sets.get(base, test.pair_sets) == test.pair_sets
+            for base, digest in self.test_sets.items()
+        )
 
 
 class Evaluation(Stored):
@@ -116,6 +120,19 @@ class Evaluation(Stored):
             if math.isnan(scores["gain"]) and not math.isnan(self.untouched["gain"]):
                 scores.update(dict.fromkeys(scores, math.nan))
         return self
+
+    def only(self, metrics: Collection[str]) -> "Evaluation":
+        """A copy without the scores on other metrics."""
+        if self.scores.keys() <= set(metrics):
+            return self
+
+        def kept(scores: Scores) -> Scores:
+            return {name: score for name, score in scores.items() if name in metrics}
+
+        sets = {name: kept(scores) for name, scores in self.sets.items()}
+        network = self.fid_network if any(metric_named(name).uses_network for name in metrics) else None
+        changes = {"scores": kept(self.scores), "untouched": kept(self.untouched), "sets": sets, "fid_network": network}
+        return self.model_copy(update=changes)
 
     @property
     def pair_sets(self) -> list[str]:
@@ -156,7 +173,7 @@ class Chosen(Entry):
     base: str
     variant: str
     run: str
-    search: Keys  # as it was declared then
+    search: SearchSpec  # as it was declared then
     score: float  # the objective on validation pairs; with `confirmed`, the mean over fresh seeds
     confirmed: bool
     importance: Scores  # each searched key's share; empty if there were too few trials

@@ -11,6 +11,7 @@ from pydantic import TypeAdapter
 from sketchlab.errors import UserError
 from sketchlab.record.events import FORMAT, Chosen, Ended, Event, Reported, Retired
 from sketchlab.record.lease import Lease
+from sketchlab.record.migration import migrated
 from sketchlab.record.run_files import GENERATOR, MODEL_FILES, ORIGIN, remove_checkpoints
 from sketchlab.record.state import Scored, State
 from sketchlab.storage import Folder
@@ -112,7 +113,7 @@ class Record:
         document = json.loads(self._entries.read(name))
         if document["format"] > FORMAT:
             raise UserError(f"{self.folder} was written by a newer sketchlab. Upgrade to read it.")
-        return _EVENTS.validate_python(document)
+        return _EVENTS.validate_python(migrated(document))
 
 
 @contextmanager

@@ -3,10 +3,10 @@
 import math
 from bisect import insort
 from collections import defaultdict
-from dataclasses import dataclass, field
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 
-from sketchlab.config.study import BASE, Study
-from sketchlab.metrics import LOWER_IS_BETTER
+from sketchlab.metrics import GAIN, Metric, metric_named
 from sketchlab.record.events import (
     Chosen,
     Declared,
@@ -20,13 +20,7 @@ from sketchlab.record.events import (
     Retired,
     Scores,
 )
-
-
-def merit(score: float, objective: str) -> float:
-    """A score turned so that more is better, and NaN is worst."""
-    if not math.isfinite(score):
-        return -math.inf
-    return -score if objective in LOWER_IS_BETTER else score
+from sketchlab.record.study import BASE, StudySpec
 
 
 @dataclass(frozen=True)
@@ -35,6 +29,7 @@ class Scored:
     evaluation: Evaluation
     entry: int  # its number in the record, which also names its sample strip
     time: float
+    score_keys: Mapping[str, str] = field(default_factory=dict)  # by metric
 
     @property
     def scores(self) -> Scores:
@@ -47,15 +42,15 @@ class Run:
     losses: dict[int, Scores] = field(default_factory=dict)  # by epoch
     validations: dict[int, Scored] = field(default_factory=dict)  # by epoch
     arrivals: dict[int, int] = field(default_factory=dict)  # by epoch: the entry that first gave its validation
-    test: Scored | None = None  # on the study's present test set
-    tests: list[Scored] = field(default_factory=list)  # on every test set that the study has had
+    test: Scored | None = None  # on the study's present test pairs and metrics
+    tests: list[Scored] = field(default_factory=list)  # all that it has had
     ended: Ended | None = None
     retired: bool = False
     promoted: bool = False  # pruned once, and then given its full training after all
     device: str | None = None
     seconds: float = 0
     last_entry: int = 0  # the latest event that changed it
-    _best: tuple[object, Scored | None] = field(default=(None, None), repr=False)
+    _best: tuple[int | None, Scored | None] = field(default=(None, None), repr=False)
 
     @property
     def id(self) -> str:
@@ -100,38 +95,51 @@ class Run:
         """Whether launching it could add something. `test` says if it should have a test score."""
         return not self.settled or self.status == "failed" or (test and self.status == "finished" and self.test is None)
 
-    def outcome(self, objective: str) -> str:
+    @property
+    def outcome(self) -> str:
         """A line for people on how it ended."""
-        line = f"{self.title}: {self.status}"
+        line, objective = f"{self.title}: {self.status}", self.objective.name
         if self.status == "pruned":
             line += f" at epoch {self.epoch}"
-        if (best := self.best(objective)) and self.status in ("finished", "pruned"):
-            line += f", validation {objective} {best.scores[objective]:.4f} (epoch {best.epoch})"
+        if self.best and self.status in ("finished", "pruned"):
+            line += f", validation {objective} {self.best.scores[objective]:.4f} (epoch {self.best.epoch})"
         if self.test and self.status == "finished":
             line += f", test {objective} {self.test.scores[objective]:.4f}"
         if self.ended and self.ended.message:
             line += f" ({self.ended.message.strip().splitlines()[-1]})"
         return line
 
-    def best(self, objective: str) -> Scored | None:
+    @property
+    def objective(self) -> Metric:
+        return metric_named(self.proposal.objective, self.proposal.lower_is_better)
+
+    @property
+    def best(self) -> Scored | None:
         """The validation whose weights are kept: the first with the best objective."""
-        if (objective, self.last_entry) != self._best[0]:  # a search asks for every trial's, at every proposal
-            merits = {
-                epoch: merit(scored.scores.get(objective, math.nan), objective)
-                for epoch, scored in self.validations.items()
-            }
-            epoch = max(sorted(merits), key=merits.__getitem__, default=None)
-            found = None if epoch is None or merits[epoch] == -math.inf else self.validations[epoch]
-            self._best = (objective, self.last_entry), found
+        if self._best[0] != self.last_entry:  # cached, since a search asks for every trial's at every proposal
+            usable = (each for _, each in sorted(self.validations.items()) if self.merit_of(each) > -math.inf)
+            self._best = self.last_entry, max(usable, key=self.merit_of, default=None)
         return self._best[1]
 
-    def score(self, objective: str) -> float:
+    @property
+    def score(self) -> float:
         """Its best validation score, or NaN if it has none that may count."""
-        best = self.best(objective)
-        return best.scores[objective] if best and self.status not in ("diverged", "failed") else math.nan
+        counts = self.status not in ("diverged", "failed")
+        return self.best.scores[self.objective.name] if self.best and counts else math.nan
 
-    def merit(self, objective: str) -> float:
-        return merit(self.score(objective), objective)
+    @property
+    def merit(self) -> float:
+        return self.objective.merit(self.score)
+
+    def merit_of(self, scored: Scored) -> float:
+        return self.objective.merit(scored.scores[self.objective.name])
+
+    def test_under(self, declared: Declared, score_keys: Mapping[str, str]) -> Scored | None:
+        """Its latest test on the declared pairs that has these scores. Any further scores are left out."""
+        for test in reversed(self.tests):
+            if declared.is_tested_by(test.evaluation) and score_keys.items() <= test.score_keys.items():
+                return replace(test, evaluation=test.evaluation.only([*score_keys, GAIN.name]))
+        return None
 
 
 @dataclass
@@ -150,8 +158,16 @@ class State:
         return self.declarations[-1]
 
     @property
-    def study(self) -> Study:
+    def study(self) -> StudySpec:
         return self.declared.study
+
+    @property
+    def objective(self) -> Metric:
+        return self.metric(self.study.objective)
+
+    def metric(self, name: str) -> Metric:
+        """How a score is read and shown. For a metric of the user's, their code is not needed."""
+        return metric_named(name, name in self.study.lower_is_better)
 
     def active(self) -> list[Run]:
         return [run for run in self.runs.values() if not run.retired]
@@ -164,39 +180,11 @@ class State:
         self.updated = event.time
         match event:
             case Declared():
-                self.declarations.append(event)
-                self.same_as_base.clear()
-                self._under_way.clear()
-                for run in self.runs.values():
-                    test = next((each for each in reversed(run.tests) if event.is_tested_by(each.evaluation)), None)
-                    if test is not run.test:
-                        run.test, run.last_entry = test, entry
+                self._declare(entry, event)
             case Proposed():
-                if (known := self.runs.get(event.run)) and not known.retired:
-                    self._group(known).remove(known)
-                run = self.runs.setdefault(event.run, Run(event))
-                if event.restart:
-                    run.ended, run.losses, run.validations, run.tests, run.seconds = None, {}, {}, [], 0
-                promoted = run.status == "pruned" and not run.retired
-                run.proposal, run.retired, run.last_entry = event, False, entry
-                run.promoted |= promoted
-                if promoted or run.status in ("failed", "stopped"):
-                    run.ended = None
-                if not run.settled:
-                    self._under_way.add(run.id)
-                insort(self._group(run), run, key=lambda run: (run.proposal.number, run.seed))
+                self._propose(entry, event)
             case Reported():
-                run = self._charge(entry, event)
-                run.device = event.device
-                run.losses |= event.losses
-                if event.evaluation:
-                    scored = Scored(event.epoch, event.evaluation, entry, event.time)
-                    if event.evaluation.split == "val":
-                        run.validations[event.epoch] = scored
-                        run.arrivals.setdefault(event.epoch, entry)
-                    else:
-                        run.test = scored
-                        run.tests.append(scored)
+                self._report(entry, event)
             case Ended():
                 self._charge(entry, event).ended = event
                 self._under_way.remove(event.run)
@@ -210,6 +198,55 @@ class State:
                     self._group(run).remove(run)
                 for winner in event.winners:
                     del self.winners[winner]
+
+    def _declare(self, entry: int, event: Declared) -> None:
+        self.declarations.append(event)
+        self.same_as_base.clear()
+        self._under_way.clear()
+        for proposal in event.amended:
+            self._file(entry, self.runs[proposal.run], proposal)
+        winners = [(self.runs[chosen.run].proposal, chosen) for chosen in self.winners.values()]
+        self.winners = {
+            (of.base, of.variant): chosen.model_copy(update={"base": of.base, "variant": of.variant})
+            for of, chosen in winners
+        }
+        # Runs of `sketchlab train` stand alone, so one command's test pairs say nothing about another's run.
+        for run in (run for run in self.active() if run.proposal.phase != "train"):
+            if (test := run.test_under(event, run.proposal.score_keys)) != run.test:
+                run.test, run.last_entry = test, entry
+
+    def _propose(self, entry: int, event: Proposed) -> None:
+        run = self.runs.setdefault(event.run, Run(event, retired=True))
+        promoted = run.status == "pruned" and not run.retired
+        self._file(entry, run, event)
+        run.promoted |= promoted
+        if event.restart:
+            run.losses, run.validations, run.tests, run.seconds = {}, {}, [], 0
+        if event.restart or promoted or run.status in ("failed", "stopped"):
+            run.ended = None
+        run.test = run.test_under(self.declared, event.score_keys)
+        if not run.settled:
+            self._under_way.add(run.id)
+
+    def _file(self, entry: int, run: Run, proposal: Proposed) -> None:
+        """Makes it an active run of the proposal's row."""
+        if not run.retired:
+            self._group(run).remove(run)
+        run.proposal, run.retired, run.last_entry = proposal, False, entry
+        insort(self._group(run), run, key=lambda run: (run.proposal.number, run.seed))
+
+    def _report(self, entry: int, event: Reported) -> None:
+        run = self._charge(entry, event)
+        run.device = event.device
+        run.losses |= event.losses
+        if event.evaluation:
+            scored = Scored(event.epoch, event.evaluation, entry, event.time, run.proposal.score_keys)
+            if event.evaluation.split == "val":
+                run.validations[event.epoch] = scored
+                run.arrivals.setdefault(event.epoch, entry)
+            else:
+                run.tests.append(scored)
+                run.test = scored
 
     def _group(self, run: Run) -> list[Run]:
         return self._groups[run.proposal.base, run.proposal.variant, run.proposal.phase]

@@ -2,15 +2,15 @@
 
 import math
 
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.predictor import Artist
 from matplotlib.ticker import MaxNLocator
 
 from sketchlab.analysis.ablation import Table
 from sketchlab.analysis.curves import Point, band
 from sketchlab.analysis.verdicts import Verdict
-from sketchlab.metrics import LOWER_IS_BETTER
+from sketchlab.metrics import metric_named
 from sketchlab.record.state import Run
 from sketchlab.report import words
 from sketchlab.report.cells import verdict_of
@@ -41,7 +41,7 @@ def forest(table: Table) -> Figure | None:
     axes.set_ylim(len(variants) - 0.5, -0.5)
     axes.tick_params(axis="y", length=0)
     axes.spines["left"].set_visible(False)
-    side = "left" if metric in LOWER_IS_BETTER else "right"
+    side = "left" if metric_named(metric).lower_is_better else "right"
     unit = ", in points" if metric in words.IN_PERCENT else ""
     axes.set_xlabel(f"test {words.name_of(metric)}, variant minus base{unit} (a change that helps lies {side} of 0)")
     if metric == "fid":

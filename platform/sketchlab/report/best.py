@@ -10,7 +10,7 @@ from sketchlab.storage import Folder
 
 def write_best(record: Record) -> None:
     root, origins = record.folder / "best", record.best_origins()
-    wanted = {base: run.id for base in record.state.study.bases if (run := best_run(record.state, base))}
+    wanted = {base: run.id for base in record.state.declared.pairs if (run := best_run(record.state, base))}
     for base, origin in origins.items():
         if wanted.get(base) != origin and origin in record.state.runs:
             record.restore_generator(origin)

@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 
 from sketchlab.analysis.ablation import Spread, Table, spread_of
-from sketchlab.config.study import BASE
 from sketchlab.metrics import in_order
 from sketchlab.record.events import Evaluation
 from sketchlab.record.state import State
+from sketchlab.record.study import BASE
 from sketchlab.report import words
 from sketchlab.report.cells import level_of
 

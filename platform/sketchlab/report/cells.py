@@ -141,7 +141,7 @@ def _notes(table: Table, state: State) -> list[str]:
             f"{words.scaled(table.design.margin, table.objective):g}{points}.",
         ]
     base = state.study.bases[table.base]
-    if any(base.search_of(row.name) for row in table.rows[1:]):
+    if any(base.searches.get(row.name) for row in table.rows[1:]):
         notes.append("Variants were tuned again, each with a search as large as the base's.")
     if any(row.lost for row in table.rows):
         notes.append("Seeds that diverged or drew blank pages weigh on the verdict; the means leave them out.")

@@ -6,10 +6,10 @@ from matplotlib.figure import Figure
 
 from sketchlab.analysis.ablation import Table
 from sketchlab.analysis.search import best_run, confirmations, confirmed_standing, ranked_trials
-from sketchlab.config.study import BASE, Search
 from sketchlab.errors import counted
 from sketchlab.record.journal import Record
 from sketchlab.record.state import Run, State
+from sketchlab.record.study import BASE, SearchSpec
 from sketchlab.report import findings, words
 from sketchlab.report.ablation_figures import forest, learning_curves
 from sketchlab.report.by_set import SetSheet, set_sheet
@@ -83,7 +83,7 @@ def chapter_of(record: Record, base: str, table: Table | None) -> Chapter:
             # Variants go by their place, since their names need not be fit for a file.
             _search(state, base, row, search, f"{place or ''}-{base}")
             for place, row in enumerate(declared.rows)
-            if (search := declared.search_of(row)) and state.runs_of(base, row, "search")
+            if (search := declared.searches.get(row)) and state.runs_of(base, row, "search")
         ],
         galleries=galleries(record, base),
     )
@@ -118,11 +118,11 @@ def _learning(state: State, base: str) -> list[Chart]:
     return _charts(f"learning-{base}", caption, learning_curves(rows, state.study.objective))
 
 
-def _search(state: State, base: str, row: str, search: Search, suffix: str) -> SearchPart:
+def _search(state: State, base: str, row: str, search: SearchSpec, suffix: str) -> SearchPart:
     trials, chosen = state.runs_of(base, row, "search"), state.winners.get((base, row))
     subject, objective = words.subject(state, base, row), state.study.objective
     importance = " Importance is estimated from these trials alone." if chosen and chosen.importance else ""
-    leaders = ranked_trials(state, base, row)[: max(FEWEST_LEADERS, search.confirm.top)]
+    leaders = ranked_trials(state, base, row)[: max(FEWEST_LEADERS, search.confirm_top)]
     return SearchPart(
         subject=subject,
         summary=[
@@ -149,14 +149,12 @@ def _search(state: State, base: str, row: str, search: Search, suffix: str) -> S
 
 def _leader(state: State, trial: Run, winner: bool) -> Leader:
     objective, repeats = state.study.objective, confirmations(state, trial)
-    each = (
-        words.number(run.score(objective), objective) if run.status == "finished" else run.status for run in repeats
-    )
-    _, mean = confirmed_standing([run for run in repeats if run.settled], objective)
+    each = (words.number(run.score, objective) if run.status == "finished" else run.status for run in repeats)
+    _, mean = confirmed_standing([run for run in repeats if run.settled])
     return Leader(
         trial=trial.proposal.number,
         settings=words.brief(trial.proposal.searched),
-        score=words.number(trial.score(objective), objective),
+        score=words.number(trial.score, objective),
         repeats=", ".join(each) or words.MISSING,
         confirmed=words.number(mean, objective),
         winner=winner,

@@ -9,8 +9,9 @@ from sketchlab.analysis.progress import is_finished, runs_done, searches_without
 from sketchlab.analysis.search import best_run, confirmations, edges
 from sketchlab.analysis.verdicts import MIN_PAIRS, LostRuns, Verdict
 from sketchlab.errors import counted
+from sketchlab.metrics import metric_named
 from sketchlab.record.events import Chosen
-from sketchlab.record.state import Run, State, merit
+from sketchlab.record.state import Run, State
 from sketchlab.report import words
 from sketchlab.report.cells import INCOMPLETE, VERDICTS
 
@@ -87,7 +88,7 @@ def winner_scores(state: State, chosen: Chosen) -> list[str]:
     basis = "on the seed that chose it, so it may be lucky"
     if chosen.confirmed:
         repeats = confirmations(state, run)
-        scored = sum(math.isfinite(repeat.score(objective)) for repeat in repeats)
+        scored = sum(math.isfinite(repeat.score) for repeat in repeats)
         basis = f"confirmed on {counted(scored, 'fresh seed')}"
         if scored < len(repeats):
             basis = f"and {len(repeats) - scored} of its {counted(len(repeats), 'fresh seed')} gave no score"
@@ -103,11 +104,11 @@ def winner_scores(state: State, chosen: Chosen) -> list[str]:
 
 
 def edge_warnings(state: State, chosen: Chosen) -> list[str]:
-    search = state.study.bases[chosen.base].search_of(chosen.variant)
+    search = state.study.bases[chosen.base].searches.get(chosen.variant)
     if search is None:
         return []
     return [
-        f"{key} sits at the {side} edge of its range, {' to '.join(f'{end:g}' for end in search.space[key].extremes)}. "
+        f"{key} sits at the {side} edge of its range, {' to '.join(f'{end:g}' for end in search.space[key].values)}. "
         "A better value may lie beyond it."
         for key, side in edges(search, state.runs[chosen.run].proposal.searched).items()
     ]
@@ -119,7 +120,9 @@ def base_sentence(table: Table) -> str:
         return "No run of the base has a test score."
     means = words.scores({metric: spread.mean for metric, spread in base.scores.items()})
     seeds = counted(len(base.runs) - sum(base.lost.values()), "seed")
-    ahead = merit(base.scores[objective].mean, objective) > merit(table.untouched[objective], objective)
+    ahead = metric_named(objective).merit(base.scores[objective].mean) > metric_named(objective).merit(
+        table.untouched[objective]
+    )
     return (
         f"On {words.name_of(objective)}, the base {'beats' if ahead else 'does not beat'} the {table.untouched_name}: "
         f"{means} ({seeds})."

@@ -14,7 +14,7 @@ from sketchlab.metrics import METRICS, in_order
 from sketchlab.record.state import Run, Scored, State
 from sketchlab.report.by_set import set_rows
 from sketchlab.report.cells import own_failures, verdict_of
-from sketchlab.report.runs import evaluations_of, objective_of
+from sketchlab.report.runs import evaluations_of
 
 FORMAT = 1
 SCORES = (*METRICS, "gain")
@@ -89,7 +89,7 @@ def evaluations(state: State) -> pa.Table:
 
 def kept_validation(run: Run, state: State) -> Scored | None:
     """The validation of the weights that a finished run saved."""
-    return run.best(objective_of(run, state)) if run.status == "finished" else None
+    return run.best if run.status == "finished" else None
 
 
 def ablation(state: State) -> pa.Table:

@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING, cast
 
 from sketchlab.analysis.progress import is_finished, latest_single_run, searches_without_usable_trial
 from sketchlab.analysis.search import best_run
-from sketchlab.config.settings import Keys
 from sketchlab.errors import counted
 from sketchlab.record.journal import Record
+from sketchlab.record.study import Keys
 from sketchlab.report import frames
 from sketchlab.report.findings import endings
 from sketchlab.storage import Folder
@@ -45,7 +45,7 @@ class Results:
     def best(self) -> dict[str, Keys]:
         """By base, all the settings of the generator in best/. A base without a finished run is left out."""
         state = self.record.state
-        return {base: dict(run.proposal.settings) for base in state.study.bases if (run := best_run(state, base))}
+        return {base: dict(run.proposal.settings) for base in state.declared.pairs if (run := best_run(state, base))}
 
     @property
     def broken(self) -> bool:
@@ -57,7 +57,7 @@ class Results:
         hopeless = any(
             not self.halted or len(state.runs_of(base, row, "search")) >= search.trials
             for base, row in searches_without_usable_trial(state)
-            if (search := state.study.bases[base].search)
+            if (search := state.study.bases[base].searches.get(row))
         )
         # A search that has named its winner needs none of its failed trials.
         failed = [run.proposal for run in state.active() if run.status == "failed"]

@@ -1,6 +1,6 @@
 """What the views ask of a run."""
 
-from sketchlab.record.state import Run, Scored, State
+from sketchlab.record.state import Run, Scored
 
 
 def evaluations_of(*runs: Run) -> list[Scored]:
@@ -11,8 +11,3 @@ def evaluations_of(*runs: Run) -> list[Scored]:
         if run.test:
             found.append(run.test)
     return found
-
-
-def objective_of(run: Run, state: State) -> str:
-    """Single runs in one folder share a study, yet each may have its own objective."""
-    return str(run.proposal.identity.get("objective", state.study.objective))

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from PIL import Image
 
 from sketchlab.analysis.search import best_run
-from sketchlab.config.study import BASE
 from sketchlab.record.journal import Record
 from sketchlab.record.state import Run, Scored
+from sketchlab.record.study import BASE
 from sketchlab.report import words
 
 STRIP_ROWS = ("input", "drawing", "reference")
@@ -37,7 +37,7 @@ def galleries(record: Record, base: str) -> list[Gallery]:
 def _of_the_best(record: Record, base: str) -> Gallery | None:
     state = record.state
     run = best_run(state, base)
-    scored = (run.test or run.best(state.study.objective)) if run else None
+    scored = (run.test or run.best) if run else None
     if run is None or scored is None or not (faces := _cut(record, scored)):
         return None
     found = scored.evaluation

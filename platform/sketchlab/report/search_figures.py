@@ -9,9 +9,9 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from sketchlab.analysis.curves import pareto_front
-from sketchlab.metrics import in_order
+from sketchlab.metrics import in_order, metric_named
 from sketchlab.record.events import Chosen
-from sketchlab.record.state import Run, merit
+from sketchlab.record.state import Run
 from sketchlab.report import words
 from sketchlab.report.plotting import AMBER, BLUE, GREY, INK, RED, label, name_fid_network, new_figure
 
@@ -20,7 +20,7 @@ PANELS_IN_A_LINE = 3
 
 
 def progress(trials: list[Run], chosen: Chosen | None, objective: str) -> Figure | None:
-    scores = {run.id: words.scaled(run.score(objective), objective) for run in trials}
+    scores = {run.id: words.scaled(run.score, objective) for run in trials}
     if not any(map(math.isfinite, scores.values())):
         return None
     importance = chosen.importance if chosen else {}
@@ -28,7 +28,7 @@ def progress(trials: list[Run], chosen: Chosen | None, objective: str) -> Figure
     panels = figure.subplots(1, 2, width_ratios=(2, 1)) if importance else [figure.subplots()]
     axes: Axes = panels[0]
     finished = (scores[run.id] if run.status == "finished" else math.nan for run in trials)
-    best: list[float] = list(accumulate(finished, partial(max, key=partial(merit, objective=objective))))
+    best: list[float] = list(accumulate(finished, partial(max, key=metric_named(objective).merit)))
     axes.step([run.proposal.number for run in trials], best, where="post", color=INK, lw=1, label="best so far")
     for name, statuses, colour, fill in (
         ("finished", ("finished",), BLUE, BLUE),
@@ -55,7 +55,7 @@ def progress(trials: list[Run], chosen: Chosen | None, objective: str) -> Figure
 
 
 def trade_off(trials: list[Run], chosen: Chosen | None, objective: str) -> Figure | None:
-    kept = {run.id: best.scores for run in trials if run.status == "finished" and (best := run.best(objective))}
+    kept = {run.id: best.scores for run in trials if run.status == "finished" and (best := run.best)}
     if len(kept) < 2:
         return None
     own = [name for name in in_order(next(iter(kept.values()))) if name not in words.NAMES]

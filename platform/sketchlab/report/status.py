@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 from sketchlab.analysis.pace import seconds_left
 from sketchlab.analysis.progress import is_finished, latest_single_run, runs_done, stage_counts
-from sketchlab.config.settings import Keys
 from sketchlab.record.state import Run, State
+from sketchlab.record.study import Keys
 
 LEADERS_SHOWN = 3
 
@@ -63,7 +63,7 @@ def status_of(state: State, now: float) -> Status:
         seconds_since_entry=max(0, now - state.updated),  # the writer's clock may be ahead of ours
         seconds_left=seconds_left(state),
         gpu_hours=state.gpu_hours,
-        budget_gpu_hours=state.study.budget.gpu_hours,
+        budget_gpu_hours=state.study.gpu_hours,
         stages=[_stage(stage.base, stage.row, stage.phase, runs, count) for stage, runs, count in stages if count],
         running=[_run(run, objective) for run in ([single] if single else state.active()) if run.status == "running"],
         leaders=[_run(run, objective) for run in ([single] if single and single.settled else leaders)],
@@ -71,8 +71,8 @@ def status_of(state: State, now: float) -> Status:
 
 
 def _leaders(trials: list[Run], objective: str) -> list[Run]:
-    scored = [run for run in trials if math.isfinite(run.score(objective))]
-    return sorted(scored, key=lambda run: -run.merit(objective))[:LEADERS_SHOWN]
+    scored = [run for run in trials if math.isfinite(run.score)]
+    return sorted(scored, key=lambda run: -run.merit)[:LEADERS_SHOWN]
 
 
 def _stage(base: str, row: str, phase: str, runs: list[Run], expected: int) -> StageStatus:
@@ -81,4 +81,4 @@ def _stage(base: str, row: str, phase: str, runs: list[Run], expected: int) -> S
 
 
 def _run(run: Run, objective: str) -> RunStatus:
-    return RunStatus(run.id, run.title, run.status, run.epoch, run.epochs, run.score(objective), run.proposal.searched)
+    return RunStatus(run.id, run.title, run.status, run.epoch, run.epochs, run.score, run.proposal.searched)

@@ -7,11 +7,10 @@ from collections.abc import Iterable, Mapping, Sequence
 
 import yaml
 
-from sketchlab.config.settings import Keys
-from sketchlab.config.study import BASE
 from sketchlab.errors import counted
-from sketchlab.metrics import LOWER_IS_BETTER, METRICS, in_order
+from sketchlab.metrics import METRICS, in_order, metric_named
 from sketchlab.record.state import Run, State
+from sketchlab.record.study import BASE, Keys
 
 MISSING = "–"
 NAMES = {"scoot": "Scoot", "fsim": "FSIM", "fid": "FID", "nlda": "NLDA", "gain": "gain"}
@@ -36,7 +35,8 @@ def interval(low: float, high: float, metric: str) -> str:
 
 
 def heading(metric: str) -> str:
-    return f"{name_of(metric)}{' %' if metric in IN_PERCENT else ''} {'↓' if metric in LOWER_IS_BETTER else '↑'}"
+    arrow = "↓" if metric_named(metric).lower_is_better else "↑"
+    return f"{name_of(metric)}{' %' if metric in IN_PERCENT else ''} {arrow}"
 
 
 def score(value: float, metric: str) -> str:

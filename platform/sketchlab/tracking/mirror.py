@@ -8,8 +8,8 @@ from filelock import FileLock
 from mlflow.entities import ExperimentTag
 
 from sketchlab.analysis.search import best_run
-from sketchlab.config.study import BASE
 from sketchlab.record.run_files import GENERATOR
+from sketchlab.record.study import BASE
 from sketchlab.report.views import PAGE, TABLE_BY_SET, TABLES
 from sketchlab.tracking.destination import digest
 from sketchlab.tracking.experiments import experiment_for
@@ -106,7 +106,7 @@ class Mirror:
         return next((logged for logged in holders if logged and not logged.deleted), None)
 
     def _sync_models(self) -> None:
-        for base in self.history.state.study.bases:
+        for base in self.history.state.declared.pairs:
             best = best_run(self.history.state, base)
             if best and self.history.run_folder(best.id).has(GENERATOR):
                 logged, faces = self.runs.logged[best.id], self._takes_faces_of(best.id)

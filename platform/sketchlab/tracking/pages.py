@@ -4,7 +4,7 @@ import json
 import math
 from urllib.parse import quote
 
-from sketchlab.record.state import merit
+from sketchlab.metrics import metric_named
 from sketchlab.tracking.mirror import Mirror
 from sketchlab.tracking.table_view import VIEW
 
@@ -21,7 +21,7 @@ def comparison_page(mirror: Mirror) -> str:
     state = mirror.history.state
     objective = state.study.objective
     runs = [mirror.runs.logged[run.id] for run in state.active()]
-    ranked = sorted(runs, key=lambda run: -merit(run.latest.get(f"best/{objective}", math.nan), objective))
+    ranked = sorted(runs, key=lambda run: -metric_named(objective).merit(run.latest.get(f"best/{objective}", math.nan)))
     ids = [run.id for run in ranked[:MOST_COMPARED]]
     return f"/#/compare-runs?runs={_listed(ids)}&experiments={_listed([mirror.experiment])}&{CLASSIC}"
 

@@ -8,13 +8,12 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from sketchlab.analysis.ablation import Row, Table, tables
-from sketchlab.config.settings import Keys
-from sketchlab.config.study import BASE
+from sketchlab.metrics import metric_named
 from sketchlab.record.events import Scores
-from sketchlab.record.state import Run, Scored, State, merit
+from sketchlab.record.state import Run, Scored, State
+from sketchlab.record.study import BASE, Keys
 from sketchlab.report.by_set import set_rows
 from sketchlab.report.cells import verdict_of
-from sketchlab.report.runs import objective_of
 from sketchlab.tracking.destination import digest, without_credentials
 from sketchlab.tracking.history import History
 
@@ -142,7 +141,7 @@ def _findings(state: State, table: Table, row: Row) -> tuple[Scores, dict[str, s
 
 
 def _curves(history: History, run: Run) -> Curves:
-    objective = objective_of(run, history.state)
+    objective = run.proposal.objective
     curves: Curves = {}
 
     def add(group: str, scores: Scores, epoch: int, time: float) -> None:
@@ -158,7 +157,7 @@ def _curves(history: History, run: Run) -> Curves:
     best, to_beat = None, -math.inf
     for epoch, scored in sorted(run.validations.items()):
         add_evaluation("val", scored)
-        if (worth := merit(scored.scores.get(objective, math.nan), objective)) > to_beat:
+        if (worth := metric_named(objective).merit(scored.scores.get(objective, math.nan))) > to_beat:
             best, to_beat = scored, worth
         if best:
             add("best", best.scores | {"epoch": best.epoch}, epoch, scored.time)

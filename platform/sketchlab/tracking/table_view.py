@@ -15,7 +15,7 @@ def table_view(state: State) -> str:
     scored = evaluations_of(*state.active())
     metrics = dict.fromkeys(["gain", *in_order([*METRICS, *(metric for each in scored for metric in each.scores)])])
     scores = [f"{group}/{metric}" for group in ("best", "test") for metric in metrics]
-    searched = {key: None for base in study.bases.values() if base.search for key in base.search.space}
+    searched = {key: None for base in study.bases.values() for search in base.searches.values() for key in search.space}
     columns = [
         *(f"metrics.`{name}`" for name in (*scores, f"difference/{study.objective}")),
         *(f"params.`{key}`" for key in searched),

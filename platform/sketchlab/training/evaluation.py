@@ -1,48 +1,54 @@
-"""Scores a generator on the validation or the test pairs."""
+"""Scores a generator's drawings of the validation or the test pairs."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
-from typing import Literal
+from typing import Literal, TypeVar
 
 import numpy as np
 
 from sketchlab.config.generators import outline
+from sketchlab.config.imports import sources_of
 from sketchlab.config.settings import Settings
-from sketchlab.config.terms import build_own_metrics
+from sketchlab.config.terms import metrics_of
 from sketchlab.data.canvas import restore
 from sketchlab.data.dataset import Dataset
 from sketchlab.images import Pixels, encode_png, grey, resize, rgb, size_of
 from sketchlab.inference.predictor import Predictor
+from sketchlab.metrics import GAIN
 from sketchlab.metrics.gain import gain
-from sketchlab.metrics.scorer import Measurement, Scorer, summarise
+from sketchlab.metrics.scorer import Measurement, Scorer
 from sketchlab.record.events import Evaluation, Scores
-from sketchlab.record.state import merit
+from sketchlab.record.run_files import Drawing, drawings_name
 from sketchlab.training.distributed import ProcessGroup
 
+T = TypeVar("T")
+
 FIRST_SHOWN, WORST_SHOWN = 3, 2
-DRAWINGS_KEPT = 64  # for the strip; others are drawn again
 BLANK_SHARE = 0.995  # of a drawing's pixels; a few stray ones do not make a blank page a drawing
 TALLEST_SAMPLE = {"val": 128, "test": 256}  # a run has many validations and one test
 
-# The same for every run of a study, so a reused worker finds them once.
-_untouched: dict[object, "Sheet"] = {}
-
-
-def scorer_for(settings: Settings, device: str = "cpu") -> Scorer:
-    ours = ("scoot", "fsim", *(metric for metric in settings.eval.metrics if ":" not in metric))
-    return Scorer(ours, settings.eval.fid_network, device, build_own_metrics(settings))
-
 
 @dataclass(frozen=True)
-class Sheet:
+class SplitScores:
     whole: Scores
-    by_pair: list[Scores]
+    by_pair: list[Scores]  # of the metrics that are taken pair by pair
     by_set: dict[str, Scores]  # empty unless several sets are pooled
 
 
+# The untouched inputs score the same in every run of a study, so a reused worker scores them once.
+untouched_scores: dict[object, SplitScores] = {}
+
+
+def references_digest(dataset: Dataset, rows: Sequence[int], settings: Settings) -> str:
+    return dataset.digest(rows, masks=outline(settings).reads_masks)
+
+
+def drawings_file_for(dataset: Dataset, settings: Settings) -> str:
+    return drawings_name(references_digest(dataset, dataset.rows("test"), settings), settings.eval.size)
+
+
 class Evaluator:
-    """Each worker scores its share of the pairs, and all get the same result."""
+    """Each worker draws and scores its share of the pairs, and all get the same result."""
 
     def __init__(
         self,
@@ -53,73 +59,75 @@ class Evaluator:
         group: ProcessGroup,
     ) -> None:
         self._dataset, self._split, self._rows, self._settings, self._group = dataset, split, rows, settings, group
-        self._scorer = scorer_for(settings, str(group.device))
-        self._digest = dataset.digest(rows, masks=outline(settings).reads_masks)
+        self._scorer = Scorer(metrics_of(settings).values(), settings.eval.fid_network, str(group.device))
+        self._digest = references_digest(dataset, rows, settings)
         pair = dataset.photo, dataset.sketch
         self._source, self._target = pair if settings.data.direction == "photo-to-sketch" else pair[::-1]
 
-    def draw(self, predictor: Predictor, row: int) -> tuple[Pixels, bool]:
-        """The drawing, and whether it is blank."""
-        predictor, source, data = predictor.as_in_training(), self._source(row), self._settings.data
-        output = predictor.output(source, self._dataset.masks(row) if predictor.generator.reads_masks else None)
-        drawing = restore(output, size_of(source), data.fit, self._settings.eval.size)
-        return drawing, _is_blank(output[predictor.window(source)], self._target(row))
-
     def evaluate(self, predictor: Predictor) -> tuple[Evaluation, bytes]:
+        return self.score(self.draw(predictor))
+
+    def draw(self, predictor: Predictor) -> list[Drawing]:
+        predictor, data = predictor.as_in_training(), self._settings.data
+
+        def draw_one(row: int) -> Drawing:
+            source = self._source(row)
+            output = predictor.output(source, self._dataset.masks(row) if predictor.generator.reads_masks else None)
+            pixels = restore(output, size_of(source), data.fit, self._settings.eval.size)
+            is_blank = _is_blank(output[predictor.window(source)], self._target(row))
+            return Drawing(self._dataset.names[row], encode_png(pixels), is_blank)
+
+        return self._shared_out(lambda rows: list(map(draw_one, rows)))
+
+    def score(self, drawings: Sequence[Drawing]) -> tuple[Evaluation, bytes]:
         """The scores, and a PNG of some drawings between their inputs and references."""
-
-        @lru_cache(DRAWINGS_KEPT)
-        def draw(row: int) -> tuple[Pixels, bool]:
-            return self.draw(predictor, row)
-
-        def to_score(row: int) -> Pixels:
-            drawing, is_blank = draw(row)
-            return np.zeros_like(drawing) if is_blank else drawing  # a flat image has no Scoot, and so no gain
-
-        ours, untouched = self._score(to_score), self._untouched()
-        gains = [gain(*both) for both in zip(ours.by_pair, untouched.by_pair, strict=True)]
-        worst = sorted(range(FIRST_SHOWN, len(gains)), key=lambda index: merit(gains[index], "gain"))[:WORST_SHOWN]
-        shown = [*self._rows[:FIRST_SHOWN], *(self._rows[index] for index in worst)]
-        names = self._dataset.names
+        by_row = dict(zip(self._rows, drawings, strict=True))
+        # A blank drawing is made flat. A flat image has no Scoot, and so no gain.
+        ours = self._score(lambda row: by_row[row].pixels() * np.uint8(not by_row[row].is_blank))
+        untouched, names = self._untouched(), self._dataset.names
+        gains = {row: gain(*both) for row, *both in zip(self._rows, ours.by_pair, untouched.by_pair, strict=True)}
+        worst = sorted(self._rows[FIRST_SHOWN:], key=lambda row: GAIN.merit(gains[row]))[:WORST_SHOWN]
+        shown = [*self._rows[:FIRST_SHOWN], *worst]
         evaluation = Evaluation(
             split=self._split,
             scores=_with_gain(ours.whole, untouched.whole),
             untouched=_with_gain(untouched.whole, untouched.whole),
             sets={name: _with_gain(scores, untouched.by_set[name]) for name, scores in ours.by_set.items()},
-            gains={names[row]: round(value, 5) for row, value in zip(self._rows, gains, strict=True)},
+            gains={names[row]: round(value, 5) for row, value in gains.items()},
             shown=[names[row] for row in shown],
             worst=len(worst),
             fid_network=self._scorer.network_name,
             references=self._digest,
         )
-        return evaluation, self._strip(shown, lambda row: draw(row)[0]) if self._group.is_leader else b""
+        return evaluation, self._strip(shown, lambda row: by_row[row].pixels()) if self._group.is_leader else b""
 
-    def _untouched(self) -> Sheet:
-        sets = tuple(self._dataset.sets[row] for row in self._rows)
-        key = self._digest, self._settings.eval, self._scorer.network_name, self._settings.data.direction, sets
-        if not all(self._group.gather(key in _untouched)):
-            _untouched[key] = self._score(self._at_scoring_size(self._source))
-        return _untouched[key]
+    def _untouched(self) -> SplitScores:
+        settings, sets = self._settings, tuple(self._dataset.sets[row] for row in self._rows)
+        own_code = tuple(sources_of(settings.eval.own_metrics.values()).values())
+        key = self._digest, sets, settings.eval, settings.data.direction, self._scorer.network_name, own_code
+        if not all(self._group.gather(key in untouched_scores)):
+            untouched_scores[key] = self._score(self._at_scoring_size(self._source))
+        return untouched_scores[key]
 
     def _at_scoring_size(self, read: Callable[[int], Pixels]) -> Callable[[int], Pixels]:
         return lambda row: resize(image := read(row), self._settings.eval.size or size_of(image))
 
-    def _score(self, candidate: Callable[[int], Pixels]) -> Sheet:
-        reference, group = self._at_scoring_size(self._target), self._group
-        shares = group.gather(
-            self._scorer.measure((reference(row), candidate(row)) for row in self._rows[group.rank :: group.size])
-        )
-        measured: list[Measurement] = [
-            shares[index % group.size][index // group.size] for index in range(len(self._rows))
-        ]
+    def _shared_out(self, work: Callable[[Sequence[int]], list[T]]) -> list[T]:
+        """Does the work on this worker's share of the rows, and gives all workers' results in the order of the rows."""
+        size = self._group.size
+        shares = self._group.gather(work(self._rows[self._group.rank :: size]))
+        return [shares[index % size][index // size] for index in range(len(self._rows))]
+
+    def _score(self, candidate: Callable[[int], Pixels]) -> SplitScores:
+        reference, scorer = self._at_scoring_size(self._target), self._scorer
+        measured = self._shared_out(lambda rows: scorer.measure((reference(row), candidate(row)) for row in rows))
         by_set: dict[str, list[Measurement]] = {}
-        sets = self._dataset.sets
         for row, pair in zip(self._rows, measured, strict=True):
-            by_set.setdefault(sets[row], []).append(pair)
-        return Sheet(
-            summarise(measured),
-            [summarise([Measurement(pair.scoot, pair.fsim)]) for pair in measured],
-            {name: summarise(pairs) for name, pairs in by_set.items()} if len(by_set) > 1 else {},
+            by_set.setdefault(self._dataset.sets[row], []).append(pair)
+        return SplitScores(
+            scorer.summarise(measured),
+            [{name: pair[name] for name in pair if not scorer.metrics[name].over_set} for pair in measured],
+            {name: scorer.summarise(pairs) for name, pairs in by_set.items()} if len(by_set) > 1 else {},
         )
 
     def _strip(self, rows: Sequence[int], draw: Callable[[int], Pixels]) -> bytes:
@@ -133,11 +141,11 @@ class Evaluator:
 
 
 def _is_blank(drawing: Pixels, reference: Pixels) -> bool:
-    """One grey level, or only pure black and white where the artist used greys: its last layer is saturated."""
-    counts, artists = (
+    """It has one grey level. Or it is saturated: it has only pure black and white, where the reference has greys."""
+    ours, theirs = (
         np.bincount(grey(image).ravel(), minlength=256) / grey(image).size for image in (drawing, reference)
     )
-    return bool(counts.max() >= BLANK_SHARE or counts[[0, 255]].sum() >= BLANK_SHARE > artists[[0, 255]].sum())
+    return bool(ours.max() >= BLANK_SHARE or ours[[0, 255]].sum() >= BLANK_SHARE > theirs[[0, 255]].sum())
 
 
 def _with_gain(scores: Scores, untouched: Scores) -> Scores:

@@ -11,20 +11,20 @@ from torch import Tensor
 from sketchlab.config.generators import needs_masks
 from sketchlab.config.imports import Sources
 from sketchlab.config.settings import Settings, TrainSettings
+from sketchlab.config.terms import objective_of
 from sketchlab.data.fitted import fitted
 from sketchlab.data.splits import split
 from sketchlab.hardware import device_name
 from sketchlab.inference.predictor import Predictor, save_generator
-from sketchlab.record.events import Ended, Ending, Reported, Scores
-from sketchlab.record.run_files import GENERATOR
-from sketchlab.record.state import merit
+from sketchlab.record.events import Ended, Ending, Evaluation, Reported, Scores
+from sketchlab.record.run_files import GENERATOR, read_drawings, write_drawings
 from sketchlab.record.tensor_files import parked
 from sketchlab.storage import Folder
 from sketchlab.training.assets import Assets
 from sketchlab.training.batches import Batches
 from sketchlab.training.checkpoint import restore_checkpoint, save_checkpoint
 from sketchlab.training.distributed import ProcessGroup
-from sketchlab.training.evaluation import Evaluator
+from sketchlab.training.evaluation import Evaluator, drawings_file_for
 from sketchlab.training.gan import Gan
 
 
@@ -59,13 +59,13 @@ def execute(
 ) -> Generator[Message, None, None]:
     """Yields a message after each epoch, and `Ended` last. `on_step` is told the epochs done, in fractions.
 
-    A checkpoint is written only once the host has come back for more, so the record is never behind it.
+    A checkpoint is written only after the host has taken that epoch's message, so the record is never behind it.
     """
     return Trainer(task, group, on_step).messages()
 
 
 def checkpoint_interval(train: TrainSettings, last_took: float) -> float:
-    """By default, a large model or a slow bucket makes checkpoints rarer, not the run dearer."""
+    """By default, checkpoints become rarer when they are slow to write, so that they take little of the run's time."""
     if train.checkpoint_seconds is not None:
         return train.checkpoint_seconds
     return max(CHECKPOINT_SECONDS, last_took / CHECKPOINT_SHARE)
@@ -80,15 +80,23 @@ class Trainer:
         self.splits = split(self.dataset, self.settings.data.val)
 
     def messages(self) -> Generator[Message, None, None]:
-        # With its generator saved, a run has only its test left.
-        if not all(self.group.gather(self.task.folder.has(GENERATOR))) and (trouble := (yield from self._train())):
-            yield self._end("diverged", trouble)
+        folder, group = self.task.folder, self.group
+        drawings_file = drawings_file_for(self.dataset, self.settings)
+        # A run that has its test drawings only needs scoring. One that has its generator needs no training.
+        is_drawn, is_trained = (all(group.gather(folder.has(name))) for name in (drawings_file, GENERATOR))
+        if not (is_drawn or is_trained) and (divergence := (yield from self._train())):
+            yield self._end("diverged", divergence)
             return
         if self.task.test:
-            predictor = Predictor.load(self.task.folder, str(self.group.device))
-            yield self._report(
-                predictor.epoch, Evaluator(self.dataset, "test", self.splits.test, self.settings, self.group), predictor
-            )
+            evaluator = Evaluator(self.dataset, "test", self.splits.test, self.settings, group)
+            if is_drawn:
+                drawings, epoch = read_drawings(folder, drawings_file)
+            else:
+                predictor = Predictor.load(folder, str(group.device))
+                drawings, epoch = evaluator.draw(predictor), predictor.epoch
+                if group.is_leader:
+                    write_drawings(folder, drawings_file, drawings, epoch)
+            yield self._report(epoch, *evaluator.score(drawings))
         yield self._end("finished")
 
     def _train(self) -> Generator[Message, None, str | None]:
@@ -97,7 +105,7 @@ class Trainer:
         images = fitted(self.dataset, settings.data.size, settings.data.fit)
         batches = Batches(images, self.splits.train, settings, group, needs_masks(settings))
         validator = Evaluator(self.dataset, "val", self.splits.val, settings, group) if self.splits.val else None
-        gan = Gan(settings, group)
+        gan, objective = Gan(settings, group), objective_of(settings, self.task.objective)
         kept = gan.generator if gan.average is None else gan.average
         state = restore_checkpoint(self.task.folder, gan)
         checkpoint_due = time.monotonic() + checkpoint_interval(settings.train, 0)
@@ -112,13 +120,12 @@ class Trainer:
             scheduled = epoch % settings.eval.every == 0 or epoch == last
             if scheduled and validator:
                 group.share_buffers(kept)
-                report = self._report(epoch, validator, Predictor(settings, kept, epoch))
-                assert report.evaluation is not None
-                found = merit(report.evaluation.scores[self.task.objective], self.task.objective)
+                evaluation, samples = validator.evaluate(Predictor(settings, kept, epoch))
+                found = objective.merit(evaluation.scores[objective.name])
                 if found > state.best_merit:
                     state.best_epoch, state.best_merit = epoch, found
                     state.best_weights = parked(kept.state_dict())
-                yield report
+                yield self._report(epoch, evaluation, samples)
             elif scheduled or saving:
                 yield self._report(epoch)
             else:
@@ -129,7 +136,8 @@ class Trainer:
                 checkpoint_due = time.monotonic() + checkpoint_interval(settings.train, time.monotonic() - began)
 
         if validator is None:
-            if self._draws_blank(Predictor(settings, kept, last)):
+            one_pair = Evaluator(self.dataset, "val", self.splits.train[:1], settings, group)
+            if one_pair.draw(Predictor(settings, kept, last))[0].is_blank:
                 return "its drawings were blank"
             state.best_epoch, state.best_weights = last, kept.state_dict()
         if not state.best_weights:
@@ -139,12 +147,6 @@ class Trainer:
             save_generator(self.task.folder, settings, state.best_weights, state.best_epoch, sizes)
         group.gather(None)  # the others may read it next
         return None
-
-    def _draws_blank(self, predictor: Predictor) -> bool:
-        """For a run without validation, judged on one training pair."""
-        row = self.splits.train[0]
-        _, is_blank = Evaluator(self.dataset, "val", [row], self.settings, self.group).draw(predictor, row)
-        return self.group.gather(is_blank)[0]
 
     def _train_epoch(self, gan: Gan, batches: Batches, epoch: int) -> Scores:
         """The mean of each loss over all workers' pairs."""
@@ -158,8 +160,7 @@ class Trainer:
         means = self.group.sum(torch.as_tensor(total)) / len(self.splits.train)
         return dict(zip(losses, means.tolist(), strict=True))
 
-    def _report(self, epoch: int, evaluator: Evaluator | None = None, predictor: Predictor | None = None) -> Reported:
-        evaluation, samples = evaluator.evaluate(predictor) if evaluator and predictor else (None, None)
+    def _report(self, epoch: int, evaluation: Evaluation | None = None, samples: bytes | None = None) -> Reported:
         losses, self._unreported = self._unreported, {}
         return Reported(
             run=self.task.run,

@@ -65,7 +65,7 @@ def test_every_kind_that_applies_is_saved_as_pdf_and_png(record, cli):
 def test_the_grid_shows_the_seed_that_is_best_on_validation(record):
     subject = Subject(record, "panet", Choices(faces=["7"], rows=["FAPD"]))
     [row], [face] = subject.rows, subject.faces
-    assert row.chosen.score("gain") > min(run.score("gain") for run in row.runs)
+    assert row.chosen.score > min(run.score for run in row.runs)
 
     shown = {panel.get_title(): panel.images[0].get_array() for panel in grid(subject).axes}
 

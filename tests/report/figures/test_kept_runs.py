@@ -42,7 +42,7 @@ def test_a_run_shows_validation_faces_until_its_test_set_is_opened(cli, tmp_path
         return [face.name for face in Subject(find_record("train", tmp_path), "base", Choices(**choices)).faces]
 
     [run] = sketchlab.train(TINY, data, tmp_path).record.state.active()
-    validated = list(run.best("gain").evaluation.gains)
+    validated = list(run.best.evaluation.gains)
     assert shown() == validated
     assert cli(*figure).out.split()[-1].endswith("grid-val.png")
 

@@ -7,12 +7,11 @@ from typing import Literal
 
 from sketchlab.analysis.progress import latest_single_run
 from sketchlab.analysis.search import best_run
-from sketchlab.config.settings import Keys
-from sketchlab.config.study import BASE
 from sketchlab.inference.predictor import Predictor
 from sketchlab.record.journal import Record
 from sketchlab.record.run_files import checkpoints, epoch_of
 from sketchlab.record.state import Run
+from sketchlab.record.study import BASE, Keys
 from sketchlab.report.figures.choices import Choices
 from sketchlab.report.figures.faces import Face, held_out_faces, own_faces
 from sketchlab.report.figures.under_way import predictor_at
@@ -59,7 +58,7 @@ class Subject:
 
     def _row(self, name: str) -> Row | None:
         """Test scores never choose the run, and with no validation it is the first seed."""
-        state, objective = self.record.state, self.record.state.study.objective
+        state, _objective = self.record.state, self.record.state.study.objective
         single = latest_single_run(state)
         seeds = [single] if single else state.runs_of(self.base, name, "ablation")
         runs = [run for run in seeds if run.status == "finished"]
@@ -67,7 +66,7 @@ class Subject:
             return row
         if not runs and not single and name == BASE and (best := best_run(state, self.base)):
             runs = [best]
-        return Row(name, runs, max(runs, key=lambda run: run.merit(objective))) if runs else None
+        return Row(name, runs, max(runs, key=lambda run: run.merit)) if runs else None
 
     def _under_way(self, name: str, runs: list[Run]) -> Row | None:
         """The run that is furthest on, of those with a validation and a checkpoint."""
