@@ -3,7 +3,7 @@ import pytest
 from sketchlab.config.generators import count_parameters
 from sketchlab.config.load import load_study
 from sketchlab.preflight.cost import Memory, count_fitting, weigh_heaviest
-from sketchlab.preflight.setup import Setup, spec_of
+from sketchlab.preflight.setup import Setup
 from sketchlab.record.events import Allocation, Declared, Ended, Proposed, Reported
 from sketchlab.record.state import State
 
@@ -18,7 +18,7 @@ def test_the_heaviest_combination_is_weighed_and_rates_are_not():
     }
     variants = {"stacked": {"model.stages": 2}, "faster": {"train.lr": 0.1}}
     study = {"name": "s", "search": {"trials": 2, "space": space}, "ablation": {"variants": variants}}
-    setup, weighed = Setup(study := load_study(study), spec_of(study), None, {}), []
+    setup, weighed = Setup(load_study(study), None, None, {}), []
 
     def weigh(settings):
         weighed.append(settings)
@@ -34,7 +34,7 @@ def test_a_conditional_key_is_weighed_only_where_it_acts():
         "model.deformable": {"choice": [True, False], "when": {"model.name": "panet"}},
         "model.name": {"choice": ["panet", "cagan"]},
     }
-    setup = Setup(study := load_study({"name": "s", "search": {"trials": 2, "space": space}}), spec_of(study), None, {})
+    setup = Setup(load_study({"name": "s", "search": {"trials": 2, "space": space}}), None, None, {})
     assert max(weigh_heaviest(setup, "base", lambda each: Memory(count_parameters(each), 1))).card == 93_477_185
 
 

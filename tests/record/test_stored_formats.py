@@ -3,18 +3,26 @@
 import shutil
 from pathlib import Path
 
+import numpy as np
+import pandas as pd
 import pyarrow.parquet as pq
 import pytest
 import torch
 
+import sketchlab
+from own_code import working_in
+from sketchlab.analysis.progress import is_finished
 from sketchlab.config.resolve import resolve
 from sketchlab.data.dataset import prepare
+from sketchlab.errors import UserError
+from sketchlab.images import read_picture
 from sketchlab.inference.predictor import Predictor
 from sketchlab.record.journal import Record
 from sketchlab.storage import Folder
 from sketchlab.training.checkpoint import restore_checkpoint
 from sketchlab.training.distributed import ProcessGroup
 from sketchlab.training.gan import Gan
+from studies import run_without_ray
 
 HERE = Path(__file__).parent
 
@@ -42,3 +50,55 @@ def test_its_generator_draws_and_its_checkpoint_restores(stored, contrast):
     )
     gan = Gan(resolve(unfinished.proposal.settings), ProcessGroup(torch.device("cpu")))
     assert (restore_checkpoint(record.run_folder(unfinished.id), gan).epoch, gan.steps) == (1, 3)
+
+
+def resumable(stored, tmp_path):
+    """A copy, with the study file and the user's code that it was stored with."""
+    folder = shutil.copytree(HERE / stored, tmp_path / "mine/old")
+    return working_in(tmp_path / "mine", {name: (folder / name).read_text() for name in ("old.yaml", "my_nets.py")})
+
+
+@pytest.mark.parametrize("stored", ["format-2-released", "format-3"])
+def test_a_released_study_gives_the_same_table_and_pictures(stored, cli, tmp_path):
+    with resumable(stored, tmp_path) as folder:
+        assert cli("report", "old", "--out", folder).status == 0
+        now, then = (pd.read_csv(each / "table.csv") for each in (folder / "old", HERE / stored))
+        pd.testing.assert_frame_equal(now[then.columns], then)
+        drawing = sketchlab.load(folder / "old/best/base").draw(prepare(None).photo(0), size=(32, 32))
+    assert np.abs(drawing.astype(int) - read_picture(HERE / stored / "drawing.png")).max() <= 1
+
+
+@pytest.mark.parametrize("stored", ["format-2-released", "format-3"])
+def test_a_released_study_resumes_and_trains_only_what_it_lacks(stored, tmp_path):
+    with resumable(stored, tmp_path) as folder:
+        before = Record(Folder.at(folder / "old"))
+        *finished, unfinished = before.state.active()
+        assert {run.proposal.settings["model.name"] for run in finished} == {"cgan", "my_nets:Net"}
+        after = run_without_ray("old.yaml", folder)
+        assert [run.id for run in after.state.active()] == list(before.state.runs)
+        assert is_finished(after.state)
+        assert [after.state.runs[run.id].validations for run in finished] == [run.validations for run in finished]
+        assert after.state.runs[unfinished.id].validations[1].entry == unfinished.validations[1].entry
+
+        # From now on, only the definitions that a run reaches count.
+        with (folder / "my_nets.py").open("a") as file:
+            file.write("\nclass Unused: ...\n")
+        again = run_without_ray("old.yaml", folder).state
+        assert [run.validations for run in again.active()] == [run.validations for run in after.state.active()]
+
+
+def test_a_released_study_whose_own_code_has_changed_since_is_stale(tmp_path):
+    with resumable("format-2-released", tmp_path) as folder:
+        nets = folder / "my_nets.py"
+        nets.write_text(nets.read_text().replace("0.5", "0.6"))
+        with pytest.raises(UserError, match="2 runs: the training code changed"):
+            run_without_ray("old.yaml", folder, keep_stale=True)
+
+
+def test_a_study_that_an_earlier_release_trained_differently_is_stale(tmp_path):
+    shutil.copytree(HERE / "format-1", tmp_path / "old")
+    document = Record(Folder.at(tmp_path / "old")).state.study.document
+    base = document["bases"]["base"]
+    study = {"name": "old", "base": base["settings"], "search": base["search"], "ablation": base["ablation"]}
+    with pytest.raises(UserError, match="training version was 0 and is now"):
+        run_without_ray(study, tmp_path)

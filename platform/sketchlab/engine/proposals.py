@@ -3,6 +3,7 @@
 from sketchlab.config.imports import sources_of
 from sketchlab.config.settings import Settings
 from sketchlab.config.terms import references
+from sketchlab.preflight.format_2 import comparable
 from sketchlab.preflight.inputs import BaseInputs
 from sketchlab.record.events import Proposed
 from sketchlab.record.journal import Record
@@ -16,15 +17,17 @@ from sketchlab.training.loop import Task
 
 def propose(record: Record, proposal: Proposed, inputs: BaseInputs, settings: Settings) -> Run:
     """Takes back a run that did exactly this work and that nothing else uses, or else enters a new one."""
-    key, runs = (proposal.phase, proposal.training_key, proposal.code), record.state.runs
-    unused = (run.proposal for run in runs.values() if run.retired or run.proposal.phase == "train")
-    if same := next((of for of in unused if (of.phase, of.training_key, of.code) == key), None):
-        changes = {"run": same.run, "probe": same.probe} | ({"number": same.number} if same.phase == "train" else {})
-    else:
-        name = f"{proposal.base}-{len(runs) + 1:03d}-{digest(key)}"
-        changes = {"run": name, "probe": inputs.probe(settings) if proposal.code else None}
-    record.append(entered := proposal.model_copy(update=changes))
-    return runs[entered.run]
+    runs = record.state.runs
+    for old in (run.proposal for run in runs.values() if run.retired or run.proposal.phase == "train"):
+        if (old.phase, old.training_key) == (proposal.phase, proposal.training_key):
+            old, new = comparable(old, proposal, inputs, settings)
+            if old.code == new.code:
+                number = old.number if old.phase == "train" else new.number
+                record.append(new.again(run=old.run, probe=old.probe, number=number))
+                return runs[old.run]
+    name = f"{proposal.base}-{len(runs) + 1:03d}-{digest([proposal.training_key, proposal.code])}"
+    record.append(proposal.again(run=name, probe=inputs.probe(settings) if proposal.code else None))
+    return runs[name]
 
 
 def launch(run: Run, record: Record, inputs: BaseInputs, settings: Settings, assets: Assets, test: bool) -> Task:

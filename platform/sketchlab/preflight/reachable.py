@@ -236,6 +236,8 @@ def _parse(module: str, source: Source) -> list[_Statement]:
         elif isinstance(node, ast.If) and ast.unparse(node.test) == "__name__ == '__main__'":
             node.body = []
             nodes += [node] if node.orelse else []
+        elif nodes and isinstance(function := nodes[-1], ast.FunctionDef) and _sets_a_flag_of(function, node):
+            function.body.append(node)  # so that it counts only where the function does
         elif not _is_docstring(node):
             nodes.append(node)
     statements = [_Statement(module, package, node) for node in nodes]
@@ -245,6 +247,14 @@ def _parse(module: str, source: Source) -> list[_Statement]:
             statement.binds = set()  # `import torch.fft` after `import torch` binds nothing new
         latest |= dict.fromkeys(statement.binds, statement.syntax)
     return statements
+
+
+def _sets_a_flag_of(function: ast.FunctionDef, node: ast.stmt) -> bool:
+    """As in `error.lower_is_better = True`."""
+    match node:
+        case ast.Assign(targets=[ast.Attribute(value=ast.Name(id=function.name))], value=ast.Constant()):
+            return not function.decorator_list
+    return False
 
 
 def _imports(nodes: Iterable[ast.AST], package: str) -> Iterator[_Import]:

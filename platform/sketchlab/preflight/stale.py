@@ -1,28 +1,21 @@
 """Compares the recorded runs with what the study asks for now. Work is reused if and only if its keys are the same."""
 
-import ast
-import hashlib
-import lzma
 import shlex
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from functools import cache
 from pathlib import Path
 
-from sketchlab.config.imports import Source, sources_of
 from sketchlab.config.resolve import resolve
 from sketchlab.config.settings import Keys
 from sketchlab.config.study import BASE, Search
-from sketchlab.config.terms import references
 from sketchlab.errors import UserError, counted, some
-from sketchlab.preflight.reachable import syntax_of
+from sketchlab.preflight.format_2 import comparable
 from sketchlab.preflight.setup import Setup
 from sketchlab.preflight.trial_step import same_result
 from sketchlab.record.events import BUILT_IN, Proposed, Retired
 from sketchlab.record.journal import Record
-from sketchlab.record.keys import changed_definitions, score_key
-from sketchlab.record.migration import SCORING_FILES, TRAINING_FILES
+from sketchlab.record.keys import changed_definitions
 from sketchlab.record.state import Run, State
 from sketchlab.training.evaluation import drawings_file_for
 
@@ -90,15 +83,12 @@ def review(setup: Setup, record: Record, keep_stale: bool = False) -> Review:
         found.kept[run.id] = outcome
         return None
 
+    remaining = {*setup.study.bases, *(state.runs[run].proposal.base for run in labels)}
     for run in (run for run in state.active() if run.id not in labels):
-        if run.proposal.base in setup.study.bases or any(
-            state.runs[other].proposal.base == run.proposal.base for other in labels
-        ):
+        if run.proposal.base in remaining:
             found.unwanted.append(run.id)
         else:  # its winner, checkpoints and best generator would go too
-            found.stale[run.id] = (
-                f"their base {run.proposal.base!r} is left out, or renamed and changed, and would be given up"
-            )
+            found.stale[run.id] = f"their base {run.proposal.base!r} is left out, or renamed and changed"
 
     # Searches come first, since an ablation starts from its search's winner.
     spoilt: dict[Row, str] = {}
@@ -175,7 +165,8 @@ def _reuse(setup: Setup, run: Run, label: Row, searched: Keys, keep_stale: bool)
     new = setup.proposal(*label, old.phase, old.number, searched, old.seed_offset)
     if why := _changed_settings(old, new):
         return why
-    old, new = _with_checked_digests(setup, old, new)
+    inputs, settings = setup.inputs[new.base], setup.settings_of(new)
+    old, new = comparable(old, new, inputs, settings)
     kept = new.model_copy(
         update=old.model_dump(include={"run", "time", "format", "code", "restart"}) | {"probe": old.probe}
     )
@@ -185,7 +176,7 @@ def _reuse(setup: Setup, run: Run, label: Row, searched: Keys, keep_stale: bool)
         if old.probe is None:
             return "the training code changed (the release that trained them did not record which definitions)"
         why = f"the training code changed ({some(changed_definitions(old.code, new.code))})"
-        probe = setup.inputs[new.base].probe(setup.settings_of(new))
+        probe = inputs.probe(settings)
         if not same_result(old.probe, probe):
             return f"{why}. A trial step gives other gradients or drawings"
         if probe.layers != old.probe.layers and run.lacks_work(test=False):
@@ -236,29 +227,3 @@ def _find_missing_scores(found: Review, setup: Setup, record: Record, winners: I
             drawings = drawings_file_for(setup.inputs[proposal.base].dataset, setup.settings_of(proposal))
             if not (record.run_folder(name).has(drawings) or record.find_generator(name)):
                 found.untestable.append(name)
-
-
-def _with_checked_digests(setup: Setup, old: Proposed, new: Proposed) -> tuple[Proposed, Proposed]:
-    """Formats 1 and 2 hold one digest of whole files. If those files are unchanged, the run gets today's keys."""
-    if old.score_keys == new.score_keys and not old.code.keys() & {TRAINING_FILES, SCORING_FILES}:
-        return old, new
-    settings, inputs = setup.settings_of(new), setup.inputs[new.base]
-    digests = {
-        name: _format_2_digest(part, tuple(sources_of(named).values()))
-        for part, (name, named) in enumerate(
-            [(TRAINING_FILES, references(settings)), (SCORING_FILES, settings.eval.own_metrics.values())]
-        )
-    }
-    if old.code and old.code.items() <= digests.items():
-        old = old.model_copy(update={"code": new.code, "probe": inputs.probe(settings)})
-    facts = inputs.facts(settings, setup.allocation.workers)
-    earlier = {name: score_key(name, digests[SCORING_FILES], facts) for name in settings.eval.own_metrics}
-    return old, new.model_copy(update={"score_keys": new.score_keys | dict(earlier.items() & old.score_keys.items())})
-
-
-@cache
-def _format_2_digest(part: int, sources: tuple[Source, ...]) -> str:
-    """It began with the syntax trees of that release's own training or scoring code, which the archive holds."""
-    ours = lzma.decompress(Path(__file__).with_name("format-2-code.xz").read_bytes()).splitlines()[part]
-    theirs = (repr(syntax_of(ast.parse(source.text))).encode() for source in sources)
-    return hashlib.sha256(b"".join([ours, *theirs])).hexdigest()[:12]
