@@ -1,6 +1,6 @@
 """Tests every GPU path against its reference, then prints the GPU rows of docs/performance.md.
 
-It needs no Ray, MLflow or download. With `--device cpu` it rehearses all but what only CUDA has.
+It needs no Ray, MLflow or download. With `--device cpu` it runs every check that does not need CUDA.
 """
 
 import argparse
@@ -37,8 +37,8 @@ from sketchlab.training.checkpoint import TrainState, restore_checkpoint, save_c
 from sketchlab.training.distributed import ProcessGroup
 from sketchlab.training.gan import Gan
 from sketchlab.training.loop import Task, execute
-from sketchlab.training.perceptual import perceptual_on
-from sketchnets.deformable import deformable_conv
+from sketchlab.training.losses import perceptual_on
+from sketchnets.ops.deformable import deformable_conv
 
 CPU = torch.device("cpu")
 SMALL = {"model.width": 4, "data.size": "40x36", "train.precision": "float32", "eval.metrics": "scoot,fsim"}
@@ -47,7 +47,7 @@ SMALL |= {"train.batch": 2, "train.epochs": 2, "train.decay": 0.5, "train.ema": 
 PAIRS = 11
 PANET = SMALL | {"model.name": "panet"}
 SCAGAN = SMALL | {"model.name": "scagan", "train.diffaugment": True, "data.shift": 0.1, "data.masks": "hard"}
-STILL = {"model.dropout": 0}  # devices and workers draw different random numbers
+NO_DROPOUT = {"model.dropout": 0}  # devices and workers draw different random numbers
 
 
 def batches(settings, group, dtype=torch.float64):
@@ -79,12 +79,12 @@ def deformable_convolution_equals_torchvisions(device, _folder):
 
 
 def training_equals_the_cpus(device, _folder):
-    for keys in (PANET | STILL, PANET | {"model.preset": "paper"}, SCAGAN):
+    for keys in (PANET | NO_DROPOUT, PANET | {"model.preset": "paper"}, SCAGAN):
         assert_same_weights(trained(keys, ProcessGroup(device)), trained(keys, ProcessGroup(CPU)))
 
 
 def mixed_precision_follows_float32(device, _folder):
-    for keys in (PANET | STILL, SCAGAN):
+    for keys in (PANET | NO_DROPOUT, SCAGAN):
         gradients = []
         for precision in ("float32", "bfloat16"):
             gan = Gan(resolve(keys | {"model.width": 8, "train.precision": precision}), ProcessGroup(device))
@@ -140,11 +140,11 @@ def two_workers_equal_one_with_twice_the_batch(device, folder):
 
 
 def _worker(rank, device, folder):
-    apart = device.type == "cuda" and torch.cuda.device_count() > 1
-    if apart:
+    two_gpus = device.type == "cuda" and torch.cuda.device_count() > 1
+    if two_gpus:
         torch.cuda.set_device(device := torch.device("cuda", rank))
     torch.set_num_threads(1)
-    dist.init_process_group("nccl" if apart else "gloo", f"file://{folder}/meeting", rank=rank, world_size=2)
+    dist.init_process_group("nccl" if two_gpus else "gloo", f"file://{folder}/meeting", rank=rank, world_size=2)
     together = trained(SCAGAN | {"train.batch": 1}, ProcessGroup(device, rank, 2))
     dist.destroy_process_group()
     assert_same_weights(together, trained(SCAGAN, ProcessGroup(device)))
@@ -157,7 +157,7 @@ def a_cuda_graph_equals_eager_steps(device, _folder):
         assert recorder.call_count == 2  # once for each learning rate
         assert_same_weights(replayed, trained(keys, ProcessGroup(device)))
 
-        # Mixed precision is not deterministic, so there the way that the weights moved is compared.
+        # Mixed precision is not deterministic, so only the direction of the weights' change is compared.
         mixed, moves = keys | {"train.precision": fastest_precision(device)}, []
         for graph in (False, True):
             gan = Gan(resolve(mixed | {"train.cuda_graph": graph}), ProcessGroup(device))
@@ -196,7 +196,7 @@ CHECKS = [
     a_whole_run_draws_as_on_the_cpu,
     pretrained_kinds_of_network_equal_the_cpus,
     two_workers_equal_one_with_twice_the_batch,
-    *CUDA_ONLY,  # graphs come last, since a recording that fails may ruin CUDA's context
+    *CUDA_ONLY,  # graphs come last, since a capture that fails may ruin CUDA's context
     a_checkpoint_resumes_exactly,
 ]
 

@@ -20,7 +20,7 @@ from sketchlab.storage import Folder
 from sketchlab.tracking.pyfunc import Drawings
 from sketchlab.training.distributed import ProcessGroup
 from sketchlab.training.evaluation import Evaluator
-from sketchnets.layers import initialise
+from sketchnets.initialisation import initialise
 from studies import TINY, run_without_ray
 
 STRETCHED = {"data.fit": "resize"}

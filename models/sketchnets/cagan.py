@@ -6,19 +6,20 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from sketchnets.layers import LEAK, Doubling, Halving, Norm, crop_like, normed, pad_to_multiple
+from sketchnets.layers import LEAK, Norm, crop_like, normed, pad_to_multiple
+from sketchnets.ops.layers import DownConv, UpConv
 
 Inputs = Literal["both", "image", "masks"]
 
 COMPONENTS = 8
-MOST_LEVELS = 8
+MAX_LEVELS = 8
 
 
 class Encoder(nn.Module):
     def __init__(self, in_channels: int, widths: list[int], norm: Norm) -> None:
         super().__init__()
         self.levels = nn.ModuleList(
-            normed(Halving(before, after), norm if 0 < level < len(widths) - 1 else "none")
+            normed(DownConv(before, after), norm if 0 < level < len(widths) - 1 else "none")
             for level, (before, after) in enumerate(zip([in_channels, *widths], widths, strict=False))
         )
 
@@ -59,14 +60,14 @@ class CAGAN(nn.Module):
         sources = {"appearance": in_channels * self.reads_image, "composition": COMPONENTS * self.reads_masks}
         if single_encoder and inputs == "both":
             sources = {"appearance": sum(sources.values())}
-        levels = min(MOST_LEVELS, min(size).bit_length() - 1)
+        levels = min(MAX_LEVELS, min(size).bit_length() - 1)
         widths = [width * min(2**level, 8) for level in range(levels)]
         self.encoders = nn.ModuleDict(
             {name: Encoder(channels, widths, norm) for name, channels in sources.items() if channels}
         )
         self.decoder = nn.ModuleList(
             normed(
-                Doubling(
+                UpConv(
                     widths[level] * (len(self.encoders) + (level < levels - 1)),
                     widths[level - 1] if level else out_channels,
                 ),

@@ -1,5 +1,8 @@
 """The papers' losses. Each gives one value per image, so that a batch can be shared among workers in any way."""
 
+from collections.abc import Sequence
+from contextlib import ExitStack, suppress
+from functools import partial
 from typing import Literal
 
 import torch
@@ -16,7 +19,7 @@ def per_image(x: Tensor) -> Tensor:
 
 
 def adversarial(logits: Tensor, real: bool, kind: Adversarial) -> Tensor:
-    """How far the discriminator is from calling these images real, or fake."""
+    """The loss of the discriminator's logits against the label `real`."""
     if kind == "bce":
         return per_image(F.softplus(-logits if real else logits))
     return per_image((logits - float(real)).square())
@@ -56,14 +59,14 @@ def ssim(fake: Tensor, real: Tensor) -> Tensor:
 
 
 def _blur(x: Tensor) -> Tensor:
-    """Two banded matrix products, which are many times faster than a one-channel convolution."""
+    """SSIM's Gaussian window as two banded matrix products, which are many times faster than a convolution."""
 
     def band(length: int) -> Tensor:
         pixels = torch.arange(length, dtype=x.dtype, device=x.device)
         window = torch.arange(SSIM_WINDOW, dtype=x.dtype, device=x.device) - SSIM_WINDOW // 2
         distance = (pixels[:, None] - pixels).abs()
-        bell = torch.exp(-distance.clamp(max=SSIM_WINDOW).square() / (2 * SSIM_SIGMA**2))
-        return bell * (distance <= SSIM_WINDOW // 2) / torch.exp(-window.square() / (2 * SSIM_SIGMA**2)).sum()
+        gaussian = torch.exp(-distance.clamp(max=SSIM_WINDOW).square() / (2 * SSIM_SIGMA**2))
+        return gaussian * (distance <= SSIM_WINDOW // 2) / torch.exp(-window.square() / (2 * SSIM_SIGMA**2)).sum()
 
     return band(x.shape[-2]) @ x @ band(x.shape[-1])
 
@@ -75,15 +78,44 @@ class Perceptual(nn.Module):
     """
 
     mean: Tensor
-    deviation: Tensor
+    std: Tensor
 
-    def __init__(self, features: nn.Module, mean: tuple[float, ...], deviation: tuple[float, ...]) -> None:
+    def __init__(self, features: nn.Module, mean: tuple[float, ...], std: tuple[float, ...]) -> None:
         super().__init__()
         self.features = features
         self.register_buffer("mean", torch.tensor(mean).view(3, 1, 1))
-        self.register_buffer("deviation", torch.tensor(deviation).view(3, 1, 1))
+        self.register_buffer("std", torch.tensor(std).view(3, 1, 1))
 
     def forward(self, fake: Tensor, real: Tensor) -> Tensor:
         # Grey becomes RGB by broadcasting.
-        ours, theirs = (self.features((image / 2 + 0.5 - self.mean) / self.deviation) for image in (fake, real))
+        ours, theirs = (self.features((image / 2 + 0.5 - self.mean) / self.std) for image in (fake, real))
         return torch.stack([l2(ours[layer].to(fake.dtype), theirs[layer].to(fake.dtype)) for layer in ours]).sum(0)
+
+
+class _StopForwardError(Exception):
+    pass
+
+
+class FeatureExtractor(nn.Module):
+    """Returns the outputs of the named layers, and runs the network no further than the last of them.
+
+    It uses hooks, since torchvision's feature extractor cannot trace timm's VGG.
+    """
+
+    def __init__(self, network: nn.Module, layers: Sequence[str]) -> None:
+        super().__init__()
+        self.network, self.layers = network, tuple(dict.fromkeys(layers))
+
+    def forward(self, x: Tensor) -> dict[str, Tensor]:
+        outputs: dict[str, Tensor] = {}
+
+        def keep(name: str, _layer: nn.Module, _inputs: object, output: Tensor) -> None:
+            outputs[name] = output.clone()  # the next layer may work in place
+            if len(outputs) == len(self.layers):
+                raise _StopForwardError
+
+        with ExitStack() as hooks, suppress(_StopForwardError):
+            for name in self.layers:
+                hooks.enter_context(self.network.get_submodule(name).register_forward_hook(partial(keep, name)))
+            self.network(x)
+        return outputs

@@ -1,14 +1,21 @@
 """PANet (Nie et al., "Unconstrained Face Sketch Synthesis via Perception-Adaptive Network and A New Benchmark")."""
 
+from collections.abc import Sequence
+from typing import Literal
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from sketchnets.capm import CAPM, Grouped, Pooled
-from sketchnets.deformable import DeformableConv
-from sketchnets.layers import LEAK, Blur, Doubling, Dropout, Norm, conv3, crop_like, norm_layer, normed, pad_to_multiple
+from sketchnets.layers import LEAK, Blur, DeformableConv, Norm, conv3, crop_like, norm_layer, normed, pad_to_multiple
+from sketchnets.ops.layers import Dropout, GroupedLinear, UpConv
+from sketchnets.ops.regions import POOLED_SIDE, Grid, cut_into_regions
+
+Pooled = Literal["summary", "features"]
+Grouped = Literal["last", "all"]
 
 FINEST_GRID = 16
+GROUPS = 32  # of a grouped layer in CAPM's filter generator
 
 
 class Encoder(nn.Module):
@@ -42,7 +49,7 @@ class Decoder(nn.Module):
 
         def double(in_channels: int, out_channels: int, *after: nn.Module) -> nn.Module:
             smooth = Blur(out_channels) if blur else nn.Identity()
-            return normed(Doubling(in_channels, out_channels), norm, smooth, *after)
+            return normed(UpConv(in_channels, out_channels), norm, smooth, *after)
 
         def perceive(channels: int) -> nn.Module:
             return normed((DeformableConv if deformable else conv3)(channels, channels), norm, nn.ReLU(inplace=True))
@@ -64,6 +71,61 @@ class Decoder(nn.Module):
         for upsample, perceive, skip in zip(self.upsample, self.perceive, reversed(skips), strict=True):
             x = perceive(torch.cat([skip, upsample(x)], 1).relu_())
         return x
+
+
+class CAPM(nn.Module):
+    """The Component-Adaptive Perceiving Module (section 4.3): each region is convolved with filters made from it.
+
+    Each n in `regions` adds a branch that cuts the feature map into n x n regions. `PANet` explains the options.
+    """
+
+    def __init__(
+        self,
+        channels: int,
+        regions: Sequence[int],
+        *,
+        pools: Pooled,
+        rim: bool,
+        shared: bool,
+        grouped: Grouped,
+        signed: bool,
+        bias: bool,
+    ) -> None:
+        super().__init__()
+        self.regions, self.rim, self.shared, self.biased = tuple(regions), rim, shared, bias
+        self.branch_channels = max(1, channels // 2)
+        self.summary: nn.Module = nn.Identity()
+        if pools == "summary":
+            self.summary = nn.Sequential(conv3(channels, channels), nn.LeakyReLU(LEAK), conv3(channels, 1), nn.Tanh())
+        pooled = POOLED_SIDE**2 * (1 if pools == "summary" else channels)
+        hidden_groups = GROUPS if grouped == "all" else 1
+
+        def filter_generator() -> nn.Module:
+            return nn.Sequential(
+                GroupedLinear(pooled, 4 * channels, hidden_groups),
+                nn.ReLU(),
+                GroupedLinear(4 * channels, 8 * channels, hidden_groups),
+                nn.ReLU(),
+                GroupedLinear(8 * channels, self.branch_channels * (9 * channels + bias), GROUPS),
+                nn.Identity() if signed else nn.ReLU(),
+            )
+
+        # Named by grid, so that a grid starts from the same weights in every pyramid that has it.
+        self.generators = nn.ModuleDict({str(name): filter_generator() for name in (["all"] if shared else regions)})
+
+    def forward(self, x: Tensor) -> list[Tensor]:  # (B, C, H, W) -> (B, C/2, H, W) for each grid
+        grids = [cut_into_regions(x.shape[2], x.shape[3], n, self.rim, x.device) for n in self.regions]
+        summary = self.summary(x)
+        pooled = [grid.pool(summary) for grid in grids]  # (n * n * B, values) each
+        if self.shared:
+            filters = self.generators["all"](torch.cat(pooled)).split([len(regions) for regions in pooled])
+        else:
+            filters = [generate(regions) for generate, regions in zip(self.generators.values(), pooled, strict=True)]
+        return [self.convolve(x, grid, generated) for grid, generated in zip(grids, filters, strict=True)]
+
+    def convolve(self, x: Tensor, grid: Grid, filters: Tensor) -> Tensor:
+        weights, biases = filters.tensor_split([self.branch_channels * x.shape[1] * 9], dim=1)
+        return grid.convolve(x, weights, biases if self.biased else None)
 
 
 class PANet(nn.Module):

@@ -19,17 +19,15 @@ class Stack(nn.ModuleList):
 
     @property
     def memory_format(self) -> torch.memory_format:
-        """Channels-last is faster, but breaks some uses of `view`, so a generator must say that it can take it."""
+        """Channels-last is faster but breaks some uses of `view`, so a generator has to opt in with `channels_last`."""
         return torch.channels_last if getattr(self[0], "channels_last", False) else torch.contiguous_format
 
     def forward(self, image: Tensor, masks: Tensor | None = None) -> list[Tensor]:
         """Each stage's drawing. The last is the result."""
         drawings: list[Tensor] = []
-        extra = (
-            {"masks": masks.contiguous(memory_format=self.memory_format)}
-            if self.reads_masks and masks is not None
-            else {}
-        )
+        extra = {}
+        if self.reads_masks and masks is not None:
+            extra["masks"] = masks.contiguous(memory_format=self.memory_format)
         for generator in self:
             source = self._source(image, drawings).contiguous(memory_format=self.memory_format)
             drawings.append(generator(source, **extra).to(image.dtype))

@@ -1,4 +1,4 @@
-"""The device, the precision that suits it, and what makes its results repeatable."""
+"""Devices, precision and random seeds."""
 
 import ctypes
 import platform
@@ -14,6 +14,7 @@ import torch
 from torch import nn
 
 from sketchlab.errors import UserError
+from sketchnets.torch_internals import cpu_has_bfloat16
 
 M_TRIM_THRESHOLD, M_MMAP_MAX = -1, -4  # from glibc's malloc.h
 
@@ -39,17 +40,22 @@ def device_name(device: torch.device) -> str:
 
 
 def fastest_precision(device: torch.device) -> Literal["float32", "bfloat16"]:
-    """bfloat16 only where the silicon has it: emulated, it is several times slower than float32."""
-    if device.type == "cuda":
-        native = torch.cuda.is_bf16_supported(including_emulation=False)
-    else:
-        native = torch.cpu._is_avx512_bf16_supported()  # the public `get_capabilities` is newer than torch 2.11
+    """bfloat16 only where the hardware supports it. Emulated, it is several times slower than float32."""
+    native = torch.cuda.is_bf16_supported(including_emulation=False) if device.type == "cuda" else cpu_has_bfloat16()
     return "bfloat16" if native else "float32"
+
+
+def autocast(device: torch.device, precision: str) -> torch.autocast:
+    # The cache of cast weights is off: CUDA graphs do not support it, and no weight is cast twice in one block.
+    return torch.autocast(device.type, torch.bfloat16, enabled=precision == "bfloat16", cache_enabled=False)
 
 
 @cache
 def keep_freed_memory() -> None:
-    """Makes glibc reuse large blocks. By default it maps each anew, and a fifth of a CPU step goes on page faults."""
+    """Makes glibc reuse large blocks. By default it maps each anew, and page faults take a fifth of a CPU step.
+
+    The process then stays at its peak size, which is 200 to 300 MB higher for a full-size model.
+    """
     if platform.libc_ver()[0] == "glibc":
         libc = ctypes.CDLL(None)
         libc.mallopt(M_MMAP_MAX, 0)
@@ -85,8 +91,8 @@ def seed_everything(seed: int) -> None:
 
 @contextmanager
 def seeded(seed: int) -> Iterator[None]:
-    """For work on the CPU. The caller's random state is put back afterwards."""
-    pythons, numpys = random.getstate(), np.random.get_state()
+    """Seeds Python, NumPy and torch's CPU generator, and restores their state afterwards."""
+    python_state, numpy_state = random.getstate(), np.random.get_state()
     with torch.random.fork_rng(devices=[]):
         random.seed(seed)
         np.random.seed(seed)
@@ -94,5 +100,5 @@ def seeded(seed: int) -> Iterator[None]:
         try:
             yield
         finally:
-            random.setstate(pythons)
-            np.random.set_state(numpys)
+            random.setstate(python_state)
+            np.random.set_state(numpy_state)

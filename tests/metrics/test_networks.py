@@ -18,10 +18,10 @@ from torch_fidelity.feature_extractor_inceptionv3 import FeatureExtractorIncepti
 from torchvision.models import Inception3
 
 from sketchlab.errors import UserError
-from sketchlab.hub import load_timm
 from sketchlab.metrics import networks
 from sketchlab.metrics.networks import load_network
 from sketchlab.metrics.scorer import Scorer
+from sketchlab.weights import load_timm
 
 pytestmark = pytest.mark.slow
 

@@ -9,10 +9,11 @@ from torch import nn
 from torch.testing import assert_close
 from torchvision.ops import deform_conv2d
 
-from sketchnets.capm import CAPM, GroupedLinear
-from sketchnets.deformable import DeformableConv, deformable_conv, tap_positions
-from sketchnets.layers import Doubling, Dropout, Halving, InstanceNorm, initialise
-from sketchnets.panet import PANet
+from sketchnets.initialisation import initialise
+from sketchnets.layers import DeformableConv
+from sketchnets.ops.deformable import deformable_conv, tap_positions
+from sketchnets.ops.layers import DownConv, Dropout, GroupedLinear, InstanceNorm, UpConv
+from sketchnets.panet import CAPM, PANet
 
 RELEASED = {"pools": "summary", "rim": True, "shared": True, "grouped": "last", "signed": False, "bias": True}
 PAPER = {"pools": "features", "rim": False, "shared": False, "grouped": "all", "signed": True, "bias": False}
@@ -43,14 +44,14 @@ def test_deformable_convolution_equals_torchvisions(shape, reach):
 
 
 def test_bands_and_recomputing_change_no_value(monkeypatch):
-    monkeypatch.setattr("sketchnets.deformable.LARGEST_BAND", 1000)
-    monkeypatch.setattr("sketchnets.layers.MANY_VALUES", 1)
+    monkeypatch.setattr("sketchnets.ops.deformable.MAX_BAND_VALUES", 1000)
+    monkeypatch.setattr("sketchnets.ops.layers.RECOMPUTE_MIN_VALUES", 1)
     inputs = noise(2, 3, 11, 5), noise(2, 18, 11, 5, scale=3), noise(4, 3, 3, 3), noise(4)  # in bands of 4, 4 and 3
     assert_same(deformable_conv(*inputs), deform_conv2d(*inputs, padding=1), inputs)
 
-    layer, x, found = Doubling(64, 64).to(memory_format=torch.channels_last), torch.randn(1, 64, 2, 2), []
+    layer, x, found = UpConv(64, 64).to(memory_format=torch.channels_last), torch.randn(1, 64, 2, 2), []
     for many in (1, math.inf):
-        monkeypatch.setattr("sketchnets.layers.MANY_VALUES", many)
+        monkeypatch.setattr("sketchnets.ops.layers.RECOMPUTE_MIN_VALUES", many)
         with torch.autocast("cpu", torch.bfloat16):
             y = layer(x.requires_grad_())
         found.append(torch.autograd.grad(y.square().sum(), (x, layer.weight)))
@@ -58,7 +59,7 @@ def test_bands_and_recomputing_change_no_value(monkeypatch):
 
 
 @pytest.mark.parametrize("rate", [0.1, 0.5, 0.9])
-def test_dropout_drops_each_value_alike_and_apart_and_keeps_the_mean(rate):
+def test_dropout_drops_values_evenly_and_independently_and_keeps_the_mean(rate):
     layer, x = Dropout(rate), torch.ones(3, 5, 99, 101)
     y = layer(x)
     assert y.unique().tolist() == pytest.approx([0, 1 / (1 - rate)])
@@ -151,7 +152,7 @@ def test_instance_norm_equals_torchs(shape, affine):
 
 
 @pytest.mark.parametrize("shape", [(1, 67, 2, 2), (2, 65, 3, 2), (3, 64, 4, 5), (1, 64, 17, 16), (1, 3, 2, 2)])
-@pytest.mark.parametrize(("kind", "plain"), [(Halving, F.conv2d), (Doubling, F.conv_transpose2d)])
+@pytest.mark.parametrize(("kind", "plain"), [(DownConv, F.conv2d), (UpConv, F.conv_transpose2d)])
 def test_a_unets_layers_equal_torchs_convolutions(shape, kind, plain):
     layer, x = kind(shape[1], 70).double().to(memory_format=torch.channels_last), noise(*shape)
     with torch.profiler.profile() as profile:

@@ -4,7 +4,7 @@ import torch
 from sketchlab.config.generators import build_generator, count_parameters
 from sketchlab.config.resolve import resolve
 from sketchnets.discriminators import PatchDiscriminator
-from sketchnets.layers import initialise
+from sketchnets.initialisation import initialise
 from sketchnets.panet import PANet
 
 FAPD = {"model.regions": []}
@@ -43,9 +43,9 @@ def test_generators_have_the_published_number_of_parameters(name, changes, paper
 )
 def test_discriminators_have_the_published_size(kind, channels, parameters, side):
     with torch.device("meta"):
-        judge = PatchDiscriminator(channels, kind=kind)
-        assert sum(weight.numel() for weight in judge.parameters()) == parameters
-        assert judge(torch.empty(1, channels, 256, 256)).shape == (1, 1, side, side)
+        discriminator = PatchDiscriminator(channels, kind=kind)
+        assert sum(weight.numel() for weight in discriminator.parameters()) == parameters
+        assert discriminator(torch.empty(1, channels, 256, 256)).shape == (1, 1, side, side)
 
 
 @pytest.mark.parametrize("name", ["panet", "scagan", "cgan"])
@@ -94,7 +94,7 @@ def test_a_later_stage_does_not_train_an_earlier_one():
 
 
 @pytest.mark.parametrize("blur", [False, True])
-def test_blurring_leaves_no_checkerboard_on_a_plain_ground(blur):
+def test_blurring_leaves_no_checkerboard_on_a_plain_background(blur):
     model = PANet(width=4, regions=(), deformable=False, blur=blur).eval()
     initialise(model, 0)
     middle = model(torch.ones(1, 3, 160, 160))[..., 72:88, 72:88]  # out of the border's reach

@@ -8,7 +8,8 @@ import torch.nn.functional as F
 from pytest import approx  # noqa: PT013
 from torch import nn
 
-from sketchnets import augment, losses
+from sketchnets import losses
+from sketchnets.discriminators import diff_augment
 
 REAL = torch.zeros(1, 1, 2, 2)
 FAKE = torch.tensor([[[[0.1, -0.2], [0.3, 0.8]]]])
@@ -95,7 +96,7 @@ def test_augmentation_moves_a_pair_together_and_passes_gradients():
     condition = torch.arange(1.0, 257).view(1, 1, 16, 16)
     drawing = condition.clone().requires_grad_()
     # No change of tone; two rows up, two columns right; a hole over the top left corner.
-    pair = augment.disturb(condition, drawing, torch.tensor([[0.5, 0.5, 1, 0, 0, 0]]))
+    pair = diff_augment(condition, drawing, torch.tensor([[0.5, 0.5, 1, 0, 0, 0]]))
     expected = F.pad(condition, (2, -2, -2, 2))
     expected[..., :4, :4] = 0
     assert torch.equal(pair, expected.expand(1, 2, 16, 16))

@@ -18,7 +18,7 @@ from sketchlab.errors import UserError
 from sketchlab.training.batches import Batches
 from sketchlab.training.distributed import ProcessGroup
 from sketchlab.training.gan import Gan, learning_rates
-from sketchlab.training.perceptual import perceptual_loss, perceptual_on
+from sketchlab.training.losses import perceptual_loss, perceptual_on
 from sketchnets import losses
 from studies import TINY
 
@@ -33,7 +33,7 @@ def batches(settings, rows=range(4), group=None, dtype=torch.float64):
 @pytest.mark.parametrize("large", [2**21, 2000], ids=["updated at the end", "updated layer by layer"])
 def test_a_step_equals_algorithm_1_written_plainly(large, monkeypatch):
     """D1, D2, G1, G2 in turn, each with a default Adam of its own, in ordinary memory layout."""
-    monkeypatch.setattr("sketchlab.training.optimizer.LARGE_LAYER", large)
+    monkeypatch.setattr("sketchlab.training.gan.LARGE_LAYER", large)
     settings = resolve(TINY | {"model.name": "scagan", "train.batch": 2, "train.lr_d": 4e-4})
     gan = Gan(settings, ProcessGroup(CPU), torch.float64)
     g, d = (copy.deepcopy(net).to(memory_format=torch.contiguous_format) for net in (gan.generator, gan.discriminator))
@@ -66,7 +66,7 @@ def test_a_step_equals_algorithm_1_written_plainly(large, monkeypatch):
 
 
 def test_large_gradients_are_freed_at_once_and_the_model_with_its_run(monkeypatch):
-    monkeypatch.setattr("sketchlab.training.optimizer.LARGE_LAYER", 2000)
+    monkeypatch.setattr("sketchlab.training.gan.LARGE_LAYER", 2000)
     gan = Gan(settings := resolve(TINY), ProcessGroup(CPU), torch.float64)
     gan.step(next(batches(settings).of_epoch(1)))
     large = [weight for weight in gan.generator.parameters() if weight.numel() >= 2000]
@@ -117,7 +117,7 @@ def test_a_cuda_graph_could_replay_the_step(keys):
         gan.begin_epoch(epoch)
         gan.step(batch)
         with torch.device("meta"), Launches() as launches:  # a tensor made on the default device would be an error
-            gan.play(batch)
+            gan.update(batch)
         launched.append(launches.seen)
     assert launched[0] == launched[1] == launched[2]
     kernels = {kernel.split(".")[1] for kernel, _ in launched[0]}
@@ -161,7 +161,7 @@ def test_panets_rate_falls_tenfold_after_epoch_200():
 
 
 @pytest.mark.parametrize(("pairs", "workers", "batch"), [(7, 2, 1), (7, 3, 2), (1, 2, 1), (8, 2, 4)])
-def test_workers_meet_every_pair_once_an_epoch(pairs, workers, batch):
+def test_workers_see_every_pair_once_an_epoch(pairs, workers, batch):
     settings = resolve(TINY | {"train.batch": batch})
     shares = [
         list(batches(settings, range(pairs), ProcessGroup(CPU, rank, workers)).of_epoch(3)) for rank in range(workers)

@@ -22,7 +22,7 @@ from sketchlab.images import Pixels, list_files, read_picture, size_of, to_pillo
 from sketchlab.inference.predictor import Predictor
 from sketchlab.progress import tracked
 
-OWN_LAYOUT = "components"  # names the default numbering, for a model that was trained on another
+OWN_LAYOUT = "components"  # our own numbering of mask classes; it overrides the layout that a model was trained on
 THREADS = 4
 
 
@@ -56,8 +56,8 @@ def draw_photos(
     layout = choose_layout(mask_layout, predictor.settings.data.mask_layout)
     found, problems = find_photos(source, masks, predictor.generator.reads_masks)
     make_writable_folder(folder)
-    model_mark = _digest(predictor)
-    _clear_the_way(folder, source, found, model_mark, overwrite)
+    model_mark = _model_mark(predictor)
+    _prepare_output_folder(folder, source, found, model_mark, overwrite)
 
     drawn = []
     with ThreadPoolExecutor(THREADS) as pool:
@@ -72,7 +72,7 @@ def draw_photos(
                 continue
             marks = {MODEL_MARK: model_mark, INPUT_MARK: _input_mark(predictor, *inputs)}
             drawn.append(target := _target(folder, photo))
-            if _marks(target) != marks:
+            if _read_marks(target) != marks:
                 writing.append(pool.submit(_write, target, predictor.draw(*inputs), marks))
             if len(writing) > batch:
                 writing.popleft().result()
@@ -95,7 +95,7 @@ def find_photos(source: Path, masks: str | Path | None, masked: bool) -> tuple[l
             raise UserError(f"{source} does not exist. Give an image, or a folder of images.")
         paths = list_files(source) if source.is_dir() else [source]
         if not paths:
-            raise UserError(f"{source} holds no images. Give the folder that they lie in, not one above it.")
+            raise UserError(f"{source} holds no images. Give the folder that holds them, not one above it.")
         stems = Counter(map(folded_stem, paths))
         problems = [
             f"{some([path for path in paths if folded_stem(path) == stem])} would share a drawing. Rename all but one."
@@ -108,10 +108,10 @@ def find_photos(source: Path, masks: str | Path | None, masked: bool) -> tuple[l
         place = Path(masks).expanduser() if masks else _masks_beside(source)
         if place.is_file() and source.is_file():
             return [Photo(source, place)], problems
-        # A lone photo's neighbours take part, so that it is never given a mask whose name fits one of them better.
+        # Match a single photo together with the others in its folder, so that it never gets one of their masks.
         neighbours = list_files(source.parent) if source.is_file() else []
-        rivals = [path for path in neighbours if folded_stem(path) not in stems]
-        mask_of = dict(match(paths + rivals, list_files(place, MASK_SUFFIXES)).pairs)
+        others = [path for path in neighbours if folded_stem(path) not in stems]
+        mask_of = dict(match(paths + others, list_files(place, MASK_SUFFIXES)).pairs)
     except OSError as error:
         raise UserError(f"{error.filename} cannot be read ({error.strerror}). Check the path.") from None
     problems += [f"{path} has no mask of its own in {place}. Add exactly one." for path in paths if path not in mask_of]
@@ -130,16 +130,18 @@ def _masks_beside(source: Path) -> Path:
     )
 
 
-def _clear_the_way(folder: Path, source: Path, photos: Sequence[Photo], model_mark: str, overwrite: bool) -> None:
-    """Another model's pictures go before the first new one is written, so an interruption cannot leave a mixture."""
+def _prepare_output_folder(
+    folder: Path, source: Path, photos: Sequence[Photo], model_mark: str, overwrite: bool
+) -> None:
+    """Deletes another model's pictures before any new one is written, so an interruption cannot leave a mixture."""
     inputs = {path.resolve() for photo in photos for path in (photo.path, photo.mask) if path}
     targets = {_target(folder, photo) for photo in photos}
     input_folders = {source, *(photo.mask.parent for photo in photos if photo.mask and source.is_dir())}
     if any(map(folder.samefile, input_folders)) or any(target.resolve() in inputs for target in targets):
         raise UserError(f"{folder} holds the photos or masks that are being read. Choose another folder with --out.")
     pictures = [path for path in list_files(folder, frozenset({".png"})) if path.resolve() not in inputs]
-    authors = {path: _marks(path).get(MODEL_MARK) for path in pictures}
-    stale = [path for path, author in authors.items() if author != model_mark and (author or path in targets)]
+    drawn_by = {path: _read_marks(path).get(MODEL_MARK) for path in pictures}
+    stale = [path for path, mark in drawn_by.items() if mark != model_mark and (mark or path in targets)]
     if stale and not overwrite:
         raise UserError(
             f"{folder} holds pictures that this model did not draw: {some([path.name for path in stale])}. "
@@ -153,7 +155,7 @@ def _target(folder: Path, photo: Photo) -> Path:
     return folder / f"{photo.path.stem}.png"
 
 
-def _digest(predictor: Predictor) -> str:
+def _model_mark(predictor: Predictor) -> str:
     digest = hashlib.sha256(predictor.settings.model_dump_json().encode())
     for _, weights in sorted(predictor.generator.state_dict().items()):
         digest.update(weights.cpu().numpy().tobytes())
@@ -161,7 +163,7 @@ def _digest(predictor: Predictor) -> str:
 
 
 def _input_mark(predictor: Predictor, image: Pixels, masks: Pixels | None) -> str:
-    """It also says where an extended photo lay, so a drawing for which that photo was squashed is made again."""
+    """The input's digest, and an extended photo's window, so that a drawing of the squashed photo is made again."""
     digest = pixel_digest(image) if masks is None else pixel_digest(image, masks)
     rows, columns = window = predictor.window(image)
     if window == predictor.as_in_training().window(image):
@@ -169,7 +171,8 @@ def _input_mark(predictor: Predictor, image: Pixels, masks: Pixels | None) -> st
     return f"{digest} {rows.start}:{rows.stop},{columns.start}:{columns.stop}"
 
 
-def _marks(path: Path) -> dict[str, str]:
+def _read_marks(path: Path) -> dict[str, str]:
+    """The digests of model and input that `_write` stores in a PNG's text."""
     try:
         with Image.open(path) as image:
             return {key: image.info[key] for key in (MODEL_MARK, INPUT_MARK) if key in image.info}

@@ -25,8 +25,8 @@ from sketchlab.record.tensor_files import read_tensors, write_tensors
 from sketchlab.storage import Folder
 from sketchnets.stack import Stack
 
-PORTRAITS = (9 / 16, 1.0)  # taken for the proportions of a generator whose file does not record them
-PROBE_PIXELS, PROBE_LEVELS = 256, 2  # how many are recorded, and by how much another processor may round them
+PORTRAITS = (9 / 16, 1.0)  # the range of width / height that is assumed if a generator's file records none
+PROBE_PIXELS, PROBE_LEVELS = 256, 2  # pixels that `_probe` keeps, and grey levels that may differ between processors
 
 
 @dataclass(frozen=True)
@@ -34,7 +34,7 @@ class Predictor:
     settings: Settings
     generator: Stack
     epoch: int  # after which these weights were taken
-    proportions: Proportions | None = None  # of its data set; images of others are extended to them, not squashed
+    proportions: Proportions | None = None  # of its data set; an image outside this range is extended, not squashed
 
     @staticmethod
     def load(location: Folder | str | Path, device: str | None = None, name: str = GENERATOR) -> "Predictor":
@@ -49,7 +49,7 @@ class Predictor:
         keys = {key: value for key, value in note["settings"].items() if key.startswith("model.") or key in COMMON_KEYS}
         settings = resolve(keys | {"loss.own": None})
         try:
-            generator = _rebuilt(settings, weights)
+            generator = _build_with_weights(settings, weights)
         except RuntimeError:
             raise UserError(f"{settings.model.name} has other layers now than when {folder} was trained.") from None
         if "probe" in note and not np.allclose(_probe(settings, generator), note["probe"], rtol=0, atol=PROBE_LEVELS):
@@ -63,11 +63,11 @@ class Predictor:
         return Predictor(settings, generator, note["epoch"], (narrowest, widest))
 
     def as_in_training(self) -> "Predictor":
-        """For a study's own pairs, which are all fitted alike, whatever their proportions."""
+        """A copy that never extends an image, so that a study's own pairs are fitted as they were in training."""
         return replace(self, proportions=None)
 
     def window(self, image: Pixels) -> tuple[slice, slice]:
-        """Where the image lies in what the generator is given."""
+        """The rows and columns of the generator's input that the image covers."""
         return window(size_of(image), self.settings.data.size, self.settings.data.fit, self.proportions)
 
     @property
@@ -79,7 +79,7 @@ class Predictor:
         return restore(self.output(image, masks), size_of(image), self.settings.data.fit, size, self.proportions)
 
     def output(self, image: Pixels, masks: Pixels | None = None) -> Pixels:
-        """All that the generator draws, at the network's size.
+        """The generator's whole output at the network's size, padding included.
 
         Images pass one at a time and in float32, since a batch or half precision would change a pixel here and there.
         """
@@ -106,17 +106,17 @@ class Predictor:
 def save_generator(
     folder: Folder, settings: Settings, weights: dict[str, Tensor], epoch: int, sizes: Iterable[Size] = ()
 ) -> None:
-    """`sizes` are those of the data set's pairs."""
+    """`sizes` are those of the data set's pairs, and give the generator's `proportions`."""
     note: dict[str, Any] = {"settings": settings.dotted(), "epoch": epoch}
     if sizes := list(sizes):
         note["proportions"] = proportions_of(sizes)
     if not is_built_in(settings):
-        note["probe"] = _probe(settings, _rebuilt(settings, weights))
+        note["probe"] = _probe(settings, _build_with_weights(settings, weights))
     folder.write(SETTINGS, json.dumps(note["settings"], indent=2).encode())  # for people; the weights carry their own
     write_tensors(folder, GENERATOR, weights, note)
 
 
-def _rebuilt(settings: Settings, weights: dict[str, Tensor]) -> Stack:
+def _build_with_weights(settings: Settings, weights: dict[str, Tensor]) -> Stack:
     with seeded(0):
         generator = build_generator(settings)
     generator.load_state_dict(weights)
@@ -124,7 +124,7 @@ def _rebuilt(settings: Settings, weights: dict[str, Tensor]) -> Stack:
 
 
 def _probe(settings: Settings, generator: Stack) -> list[int]:
-    """Some pixels of its drawing of a fixed pattern. They show whether the user's code still does what it did."""
+    """Some pixels of the drawing of a fixed pattern. Comparing them on loading detects a change in the user's code."""
     rows, columns = np.indices(settings.data.size)
     image = np.dstack([7 * rows, 11 * columns, rows * columns]).astype(np.uint8)
     with seeded(0):

@@ -12,7 +12,7 @@ Bytes = NDArray[np.uint8]  # (B, H, W, C)
 
 
 def upload(values: NDArray[np.generic], device: torch.device) -> Tensor:
-    """From pinned memory, since any other copy makes the host wait until the GPU has caught up."""
+    """Copies to a GPU from pinned memory, since any other copy makes the host wait for the GPU."""
     tensor = torch.from_numpy(values)
     return tensor.pin_memory().to(device, non_blocking=True) if device.type == "cuda" else tensor.to(device)
 
@@ -29,6 +29,6 @@ def mask_tensor(weights: Bytes, data: DataSettings, device: torch.device, dtype:
     if data.masks == "hard":
         masks = F.one_hot(masks.argmax(3), masks.shape[3]).to(dtype) * (total > 0)
     else:
-        # Weights that summed to 1 before they were rounded to bytes do so again.
+        # Rounding to bytes can leave a pixel's sum a little off 255. Such pixels are scaled to sum to exactly 1.
         masks = masks / torch.where(total >= 255 - masks.shape[3], total, 255)
     return masks.permute(0, 3, 1, 2)

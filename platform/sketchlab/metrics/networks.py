@@ -20,9 +20,8 @@ from torch_fidelity.feature_extractor_inceptionv3 import URL_INCEPTION_V3, Featu
 from sketchlab.cache import cached_file
 from sketchlab.errors import UserError
 from sketchlab.hardware import exact_inference
-from sketchlab.hub import brief, find_weights, load_timm
 from sketchlab.images import Pixels, Size, rgb
-from sketchlab.weights import SUPPLIED, Weights
+from sketchlab.weights import SUPPLIED, Weights, brief, find_weights, load_timm
 
 URL: str = URL_INCEPTION_V3
 SHA256 = "6726825d0af5f729cebd5821db510b11b1cfad8faad88a03f1befd49fb9129b2"

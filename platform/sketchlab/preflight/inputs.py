@@ -20,7 +20,7 @@ from sketchlab.record.events import BUILT_IN, Probe, Proposed
 from sketchlab.record.keys import TRAINING_VERSION, digest, score_key, training_key
 from sketchlab.storage import Folder
 from sketchlab.training.assets import Assets
-from sketchlab.training.perceptual import perceptual_loss, perceptual_weights
+from sketchlab.training.losses import perceptual_loss, perceptual_weights
 from sketchlab.weights import SUPPLIED, Weights
 
 

@@ -1,4 +1,4 @@
-"""The files that a run needs beside its code: prepared data and pretrained weights. Each reaches a machine once."""
+"""The prepared data and pretrained weights that a run needs. Each file is copied to a machine only once."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -12,13 +12,13 @@ from sketchlab.weights import SUPPLIED, Weights
 
 @dataclass(frozen=True)
 class SharedFiles:
-    """Files that lie side by side. With a `depot`, other machines copy them from there into their caches."""
+    """Files of one folder on the driver. Other machines download them from `copies` into their caches."""
 
     files: tuple[Path, ...]
     copies: Folder | None = None
 
-    def sent_to(self, shared_folder: Folder, key: str) -> "SharedFiles":
-        """`key` must change whenever the files do."""
+    def uploaded_to(self, shared_folder: Folder, key: str) -> "SharedFiles":
+        """Uploads the files that are not there yet. `key` must change whenever the files do."""
         copies = shared_folder / key
         for path in self.files:
             if not copies.has(path.name):
@@ -26,7 +26,7 @@ class SharedFiles:
         return SharedFiles(self.files, copies)
 
     def unpack(self) -> Path:
-        """The first file, on this machine."""
+        """Downloads the files if this machine lacks them, and returns the path of the first."""
         if (copies := self.copies) is None:
             return self.files[0]
 
@@ -46,17 +46,18 @@ class Assets:
     def of(
         dataset: Dataset, weights: Mapping[str, Weights] | None = None, shared_folder: Folder | None = None
     ) -> "Assets":
-        """Without `depots`, they serve this machine alone."""
+        """Without a `shared_folder`, only this machine can use them."""
         data, networks = SharedFiles((dataset.path,)), {}
         for source, found in (weights or {}).items():
             files = SharedFiles(found.files)
             networks[source] = (
                 found.label,
-                files.sent_to(shared_folder, f"weights-{found.digest()}") if shared_folder else files,
+                files.uploaded_to(shared_folder, f"weights-{found.digest()}") if shared_folder else files,
             )
-        return Assets(data.sent_to(shared_folder, dataset.path.stem) if shared_folder else data, networks)
+        return Assets(data.uploaded_to(shared_folder, dataset.path.stem) if shared_folder else data, networks)
 
     def unpack(self) -> Dataset:
+        """Makes the weights available in this process, and opens the data."""
         for source, (label, files) in self.weights.items():
             SUPPLIED[source] = Weights(label, files.unpack())
         return Dataset(self.data.unpack())

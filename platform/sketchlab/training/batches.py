@@ -1,4 +1,4 @@
-"""The order in which a run meets its training pairs, and their augmentation."""
+"""The order in which a run sees its training pairs, and their augmentation."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -14,7 +14,7 @@ from sketchlab.config.settings import Settings
 from sketchlab.data.fitted import Fitted
 from sketchlab.inference.tensors import image_tensor, mask_tensor, upload
 from sketchlab.training.distributed import ProcessGroup
-from sketchnets import augment
+from sketchnets.discriminators import AUGMENT_DRAWS
 
 
 @dataclass(frozen=True)
@@ -25,11 +25,11 @@ class Batch:
     target: Tensor
     masks: Tensor | None
     draws: Tensor  # random numbers for differentiable augmentation
-    weight: float  # of each of its images in the loss; 0 for the filler of a worker that has no pair left
+    weight: float  # of each image in the loss; 0 if the batch is a dummy for a worker that has no pair left
 
 
 class Batches:
-    """Every training pair once an epoch. Two workers meet what one would with twice the batch."""
+    """Every training pair once an epoch. Two workers see the same pairs in a step as one with twice the batch."""
 
     def __init__(
         self,
@@ -50,10 +50,11 @@ class Batches:
         return math.ceil(len(self._rows) / self._step_size)
 
     def of_epoch(self, epoch: int) -> Iterator[Batch]:
-        # Seeded by epoch, and drawn whether used or not: a resumed run and every variant meet the same batches.
+        # Seeded by epoch, so that a resumed run sees the same batches. The numbers for augmentation are drawn even
+        # if it is off, so that every variant sees the same batches too.
         random = np.random.default_rng([self._settings.train.seed, epoch])
         order = random.permutation(self._rows)
-        draws = random.random((len(order), 3 + augment.DRAWS))
+        draws = random.random((len(order), 3 + AUGMENT_DRAWS))
         for first in range(0, len(order), self._step_size):
             step = np.arange(first, min(first + self._step_size, len(order)))
             share = step[self._group.rank :: self._group.size]
@@ -63,16 +64,15 @@ class Batches:
             yield self._load(order[mine], draws[mine], weight)
 
     def _load(self, rows: NDArray[np.int64], draws: NDArray[np.float64], weight: float) -> Batch:
-        place = self._group.device, self._dtype
-        source, target = (
-            self._moved(image_tensor(part[rows], *place), draws) for part in (self._sources, self._targets)
-        )
+        device, dtype = self._group.device, self._dtype
+        source = self._flip_and_shift(image_tensor(self._sources[rows], device, dtype), draws)
+        target = self._flip_and_shift(image_tensor(self._targets[rows], device, dtype), draws)
         masks = None
         if self._masks is not None:
-            masks = self._moved(mask_tensor(self._masks[rows], self._settings.data, *place), draws)
-        return Batch(source, target, masks, upload(draws[:, 3:], self._group.device).to(self._dtype), weight)
+            masks = self._flip_and_shift(mask_tensor(self._masks[rows], self._settings.data, device, dtype), draws)
+        return Batch(source, target, masks, upload(draws[:, 3:], device).to(dtype), weight)
 
-    def _moved(self, images: Tensor, draws: NDArray[np.float64]) -> Tensor:
+    def _flip_and_shift(self, images: Tensor, draws: NDArray[np.float64]) -> Tensor:
         data = self._settings.data
         for image, (coin, *shift) in zip(images, draws[:, :3], strict=True):
             if data.flip and coin < 0.5:

@@ -1,4 +1,4 @@
-"""All that a run needs to go on exactly as if it had never stopped."""
+"""Saves and restores all that a run needs to resume exactly as if it had never stopped."""
 
 import math
 from dataclasses import dataclass, field
@@ -16,7 +16,7 @@ from sketchlab.training.gan import Gan
 
 @dataclass
 class TrainState:
-    """How far a run is, and the best generator that it has seen."""
+    """The epochs that a run has finished, and its best generator so far."""
 
     epoch: int = 0
     best_epoch: int = 0
@@ -32,11 +32,11 @@ def save_checkpoint(folder: Folder, gan: Gan, state: TrainState) -> None:
     note = {name: value for name, value in vars(state).items() if name != "best_weights"}
     name = checkpoint_name(state.epoch)
     write_tensors(folder, name, tensors, {"standing": note, "steps": gan.steps}, as_they_lie=True)
-    remove_checkpoints(folder, keep=2)  # the one before is there in case this one turns out torn
+    remove_checkpoints(folder, keep=2)  # the previous one stays, in case this one is damaged
 
 
 def restore_checkpoint(folder: Folder, gan: Gan) -> TrainState:
-    """Brings the GAN to its last whole checkpoint, if there is one."""
+    """Loads the newest undamaged checkpoint into the GAN, if there is one."""
     for name in checkpoints(folder):
         try:
             return _restore(gan, *read_tensors(folder, name))
@@ -50,7 +50,7 @@ def _restore(gan: Gan, tensors: dict[str, Tensor], note: dict[str, Any]) -> Trai
         network.load_state_dict(under(f"{name}.", tensors))
     for name, optimiser in gan.optimisers.items():
         for index, weight in enumerate(optimiser.param_groups[0]["params"]):
-            # Fused Adam walks raw memory, so each moment must be laid out like its channels-last weight.
+            # Fused Adam ignores strides, so each moment must be laid out like its channels-last weight.
             optimiser.state[weight] = {
                 kind: moment.to(weight.device) if kind == "step" else torch.empty_like(weight).copy_(moment)
                 for kind, moment in under(f"adam.{name}.{index}.", tensors).items()

@@ -1,4 +1,4 @@
-"""The workers that train one run together. A run without DDP is a team of one."""
+"""The workers that train one run together. A run without DDP is a group of one."""
 
 from dataclasses import dataclass
 from typing import TypeVar
@@ -13,7 +13,7 @@ T = TypeVar("T")
 
 @dataclass(frozen=True)
 class ProcessGroup:
-    """With more than one member, torch's default process group must be up."""
+    """With more than one worker, torch's default process group must have been initialised."""
 
     device: torch.device
     rank: int = 0
@@ -29,7 +29,7 @@ class ProcessGroup:
         return DistributedDataParallel(network, gradient_as_bucket_view=True, find_unused_parameters=some_unused)
 
     def share_buffers(self, network: nn.Module) -> None:
-        """Gives all the leader's running statistics, which are the ones that are saved."""
+        """Copies rank 0's buffers, such as running statistics, to every worker. Those are the ones that are saved."""
         for buffer in network.buffers() if self.size > 1 else ():
             dist.broadcast(buffer, 0)
 
@@ -39,7 +39,7 @@ class ProcessGroup:
         return values
 
     def gather(self, part: T) -> list[T]:
-        """Every member's part, by rank. It also makes all wait for the slowest."""
+        """Every worker's part, by rank. It is also a barrier."""
         parts = [part] * self.size
         if self.size > 1:
             dist.all_gather_object(parts, part)

@@ -1,28 +1,31 @@
-"""A generator, its discriminator, and one step of their game."""
+"""A generator, its discriminator, their optimisers, and one training step."""
 
 import copy
+import weakref
+from functools import partial
 
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.optim.swa_utils import get_ema_multi_avg_fn
 
 from sketchlab.config.generators import build_generator, family, is_built_in
 from sketchlab.config.settings import Settings, TrainSettings
-from sketchlab.config.terms import build_own_loss
 from sketchlab.errors import UserError
-from sketchlab.hardware import keep_freed_memory, place, seed_everything
+from sketchlab.hardware import autocast, keep_freed_memory, place, seed_everything
 from sketchlab.training.batches import Batch
+from sketchlab.training.cuda_graph import CudaGraphStep, Losses
 from sketchlab.training.distributed import ProcessGroup
-from sketchlab.training.first_weights import built_as_its_parent
-from sketchlab.training.optimizer import Adam, update_large_layers_early
-from sketchlab.training.perceptual import perceptual_loss
-from sketchlab.training.replay import Replay
-from sketchnets import augment, losses
+from sketchlab.training.losses import GeneratorLoss
 from sketchnets.cagan import COMPONENTS
-from sketchnets.discriminators import Panel, PatchDiscriminator
-from sketchnets.layers import initialise
-from sketchnets.seeding import built_with_named_streams
+from sketchnets.discriminators import PatchDiscriminator, StageDiscriminators, diff_augment
+from sketchnets.initialisation import build_subclass, build_with_own_init, initialise
+from sketchnets.losses import adversarial
 from sketchnets.stack import Stack
+from sketchnets.torch_internals import ChannelsLastAdam
+
+BETAS = (0.5, 0.999)  # Adam's, in both papers
+LARGE_LAYER = 2**21  # weights
 
 
 def learning_rates(train: TrainSettings, epoch: int) -> tuple[float, float]:
@@ -40,45 +43,42 @@ class Gan:
         seed_everything(settings.train.seed)
         self.generator = self._build_generator()
         self.discriminator = self._build_discriminator()
-        self._perceptual = perceptual_loss(settings.loss) if settings.loss.perceptual else None
-        with torch.random.fork_rng(devices=[]):
-            torch.default_generator.manual_seed(settings.train.seed)  # the user's term may hold random weights
-            self._own_loss = build_own_loss(settings.loss)
+        self._generator_loss = GeneratorLoss(settings, group.device, dtype)
         place(self.generator, group.device, dtype, self.generator.memory_format)
         place(self.discriminator, group.device, dtype)
-        if self._perceptual is not None:
-            place(self._perceptual, group.device, dtype)
-        if isinstance(self._own_loss, nn.Module):
-            place(self._own_loss.eval().requires_grad_(False), group.device, dtype, torch.contiguous_format)
         self.average = copy.deepcopy(self.generator).requires_grad_(False) if settings.train.ema else None
-        replays = settings.train.cuda_graph and group.device.type == "cuda" and group.size == 1
-        self._replay = Replay(group.device) if replays else None
+        use_graph = settings.train.cuda_graph and group.device.type == "cuda" and group.size == 1
+        self._graph = CudaGraphStep(group.device) if use_graph else None
         self.optimisers = {
-            name: Adam(network, capturable=replays)
-            for name, network in (("generator", self.generator), ("discriminator", self.discriminator))
+            "generator": _adam(self.generator, capturable=use_graph),
+            "discriminator": _adam(self.discriminator, capturable=use_graph),
         }
         if group.device.type == "cpu" and group.size == 1 and is_built_in(settings):
-            update_large_layers_early(self.optimisers["generator"])
+            _update_large_layers_early(self.optimisers["generator"])
         # Each has its own DDP wrapper, since they are updated in turn.
-        self._draw = group.share_gradients(self.generator, some_unused=not is_built_in(settings))
-        self._judge = group.share_gradients(self.discriminator)
+        self._ddp_generator = group.share_gradients(self.generator, some_unused=not is_built_in(settings))
+        self._ddp_discriminator = group.share_gradients(self.discriminator)
+        self._autocast = partial(autocast, group.device, settings.train.precision)
 
     def _build_generator(self) -> Stack:
+        build, seed = partial(build_generator, self.settings), self.settings.train.seed
         if self.settings.model.init == "own":
-            return built_with_named_streams(lambda: build_generator(self.settings), self.settings.train.seed)
+            return build_with_own_init(build, seed)
         if not is_built_in(self.settings) and family(self.settings.model.name).has_presets:
-            return built_as_its_parent(lambda: build_generator(self.settings), self.settings.train.seed)
-        generator = build_generator(self.settings)
-        initialise(nn.ModuleDict({"generator": generator}), self.settings.train.seed)
+            return build_subclass(build, seed, "generator")
+        generator = build()
+        initialise(generator, seed, "generator")
         return generator
 
-    def _build_discriminator(self) -> Panel:
+    def _build_discriminator(self) -> StageDiscriminators:
         model, (source, drawn) = self.settings.model, self.settings.data.channels
         image, masks = self.generator.reads_image, self.generator.reads_masks
         conditions = [(source + drawn * (stage > 0)) * image + COMPONENTS * masks for stage in range(model.stages)]
-        panel = Panel(PatchDiscriminator(given + drawn, model.width, model.discriminator) for given in conditions)
-        initialise(nn.ModuleDict({"discriminator": panel}), self.settings.train.seed)
-        return panel
+        discriminator = StageDiscriminators(
+            PatchDiscriminator(channels + drawn, model.width, model.discriminator) for channels in conditions
+        )
+        initialise(discriminator, self.settings.train.seed, "discriminator")
+        return discriminator
 
     def begin_epoch(self, epoch: int) -> None:
         train = self.settings.train
@@ -88,100 +88,87 @@ class Gan:
         for optimiser, rate in zip(self.optimisers.values(), learning_rates(train, epoch), strict=True):
             optimiser.param_groups[0]["lr"] = rate
 
-    def step(self, batch: Batch) -> dict[str, Tensor]:
-        """Updates the discriminators, then the generators. Gives each image's losses at the last stage."""
+    def step(self, batch: Batch) -> Losses:
+        """Updates the discriminators, the generators and their average. Returns the last stage's losses, by image."""
         rates = [optimiser.param_groups[0]["lr"] for optimiser in self.optimisers.values()]
-        found = self._replay.step(self.play, batch, rates) if self._replay else self.play(batch)
+        losses = self._graph.step(self.update, batch, rates) if self._graph else self.update(batch)
         self.steps += 1
         if self.average is not None:
-            # A short memory at first, or a short run's average would be mostly its random start.
+            # The decay warms up. Otherwise a short run's average would be mostly its initial weights.
             decay = min(self.settings.train.ema, self.steps / (self.steps + 9))
-            with torch.no_grad():
-                torch._foreach_lerp_(list(self.average.parameters()), list(self.generator.parameters()), 1 - decay)
-                for averaged, current in zip(self.average.buffers(), self.generator.buffers(), strict=True):
-                    averaged.copy_(current)
-        return found
+            get_ema_multi_avg_fn(decay)(list(self.average.parameters()), list(self.generator.parameters()), None)
+            for averaged, current in zip(self.average.buffers(), self.generator.buffers(), strict=True):
+                averaged.copy_(current.detach())
+        return losses
 
-    def play(self, batch: Batch) -> dict[str, Tensor]:
-        """The part of a step that launches the same kernels every time, and reads nothing back from the device."""
+    def update(self, batch: Batch) -> Losses:
+        """The part of a step that a CUDA graph can replay: it always launches the same kernels, and never syncs."""
         for optimiser in self.optimisers.values():
             optimiser.zero_grad()
         with self._autocast():
-            drawings = self._draw(batch.source, batch.masks)
+            drawings = self._ddp_generator(batch.source, batch.masks)
         if drawings[-1].shape != batch.target.shape:
             raise UserError(
                 f"{self.settings.model.name} turned {list(batch.source.shape)} into {list(drawings[-1].shape)}, "
                 f"but the target is {list(batch.target.shape)}. It must keep the size, and draw the target's channels."
             )
         conditions = self.generator.conditions(batch.source, batch.masks, drawings)
-        found = self._update_discriminator(batch, conditions, drawings) | self._update_generator(
-            batch, conditions, drawings
-        )
-        return {name: values.detach() for name, values in found.items()}
+        losses = self._update_discriminator(batch, conditions, drawings)
+        losses |= self._update_generator(batch, conditions, drawings)
+        return {name: values.detach() for name, values in losses.items()}
 
-    def _update_discriminator(
-        self, batch: Batch, conditions: list[Tensor], drawings: list[Tensor]
-    ) -> dict[str, Tensor]:
+    def _update_discriminator(self, batch: Batch, conditions: list[Tensor], drawings: list[Tensor]) -> Losses:
         # Real and fake pass as one batch, which instance norm allows.
-        shown = [
-            torch.cat([self._shown(condition, image, batch) for image in (batch.target, drawing.detach())])
+        inputs = [
+            torch.cat([self._pair(condition, image, batch) for image in (batch.target, drawing.detach())])
             for condition, drawing in zip(conditions, drawings, strict=True)
         ]
         with self._autocast():
-            verdicts = self._judge(shown)
+            logits = self._ddp_discriminator(inputs)
         kind = self.settings.loss.adversarial
         by_stage = [
-            (losses.adversarial(real, True, kind) + losses.adversarial(fake, False, kind)) / 2
-            for real, fake in (logits.chunk(2) for logits in verdicts)
+            (adversarial(real, True, kind) + adversarial(fake, False, kind)) / 2
+            for real, fake in (both.chunk(2) for both in logits)
         ]
-        self._descend("discriminator", by_stage, batch)
+        self._optimise("discriminator", by_stage, batch)
         return {"discriminator": by_stage[-1]}
 
-    def _update_generator(self, batch: Batch, conditions: list[Tensor], drawings: list[Tensor]) -> dict[str, Tensor]:
-        shown = [
-            self._shown(condition, drawing, batch) for condition, drawing in zip(conditions, drawings, strict=True)
-        ]
-        fixed = {name: weight.detach() for name, weight in self.discriminator.named_parameters()}
+    def _update_generator(self, batch: Batch, conditions: list[Tensor], drawings: list[Tensor]) -> Losses:
+        inputs = [self._pair(*stage, batch) for stage in zip(conditions, drawings, strict=True)]
+        frozen = {name: weight.detach() for name, weight in self.discriminator.named_parameters()}
         with self._autocast():
-            verdicts = torch.func.functional_call(self.discriminator, fixed, (shown,))
-        by_stage = [self._generator_losses(*stage, batch) for stage in zip(drawings, verdicts, strict=True)]
-        self._descend("generator", [terms["generator"] for terms in by_stage], batch)
+            logits = torch.func.functional_call(self.discriminator, frozen, (inputs,))
+        by_stage = [self._generator_loss(fake, stage, batch) for fake, stage in zip(drawings, logits, strict=True)]
+        self._optimise("generator", [terms["generator"] for terms in by_stage], batch)
         return by_stage[-1]
 
-    def _generator_losses(self, fake: Tensor, logits: Tensor, batch: Batch) -> dict[str, Tensor]:
-        loss, real = self.settings.loss, batch.target
-        terms = {"adversarial": losses.adversarial(logits, True, loss.adversarial), "l1": losses.l1(fake, real)}
-        if loss.pixel == "compositional":
-            assert batch.masks is not None
-            terms["compositional"] = losses.compositional(fake, real, batch.masks, loss.alpha, loss.balanced)
-        if loss.pixel == "l2":
-            terms["l2"] = losses.l2(fake, real)
-        if loss.ssim:
-            terms["ssim"] = 1 - losses.ssim(fake, real)
-        if self._perceptual is not None:
-            with self._autocast():
-                terms["perceptual"] = self._perceptual(fake, real)
-        if self._own_loss is not None:
-            # Image by image, so that it may reduce in any way and still be shared among workers.
-            pairs = zip(fake.contiguous().split(1), real.contiguous().split(1), strict=True)
-            terms["own"] = torch.stack([self._own_loss(*pair).mean() for pair in pairs])
-        weights = {"adversarial": 1, loss.pixel: loss.lambda_}
-        weights |= {"ssim": loss.ssim, "perceptual": loss.perceptual, "own": loss.own_weight}
-        total = torch.stack([weight * terms[name] for name, weight in weights.items() if name in terms]).sum(0)
-        return terms | {"generator": total}
-
-    def _shown(self, condition: Tensor, image: Tensor, batch: Batch) -> Tensor:
+    def _pair(self, condition: Tensor, image: Tensor, batch: Batch) -> Tensor:
+        """A discriminator's input."""
         if self.settings.train.diffaugment:
-            pair = augment.disturb(condition, image, batch.draws)
+            pair = diff_augment(condition, image, batch.draws)
         else:
             pair = torch.cat([condition, image], 1)
         return pair.contiguous(memory_format=torch.channels_last)
 
-    def _descend(self, network: str, by_stage: list[Tensor], batch: Batch) -> None:
+    def _optimise(self, network: str, by_stage: list[Tensor], batch: Batch) -> None:
         (torch.stack(by_stage).sum() * batch.weight).backward()
         self.optimisers[network].step()
 
-    def _autocast(self) -> torch.autocast:
-        mixed = self.settings.train.precision == "bfloat16"
-        # A CUDA graph cannot hold the cache, and no weight is cast twice.
-        return torch.autocast(self.group.device.type, torch.bfloat16, enabled=mixed, cache_enabled=False)
+
+def _adam(network: nn.Module, capturable: bool) -> torch.optim.Adam:
+    """Fused, because at batch 1 Adam moves as much memory as a U-Net's convolutions do."""
+    weights = [weight for weight in network.parameters() if weight.requires_grad]
+    return ChannelsLastAdam(weights, betas=BETAS, fused=True, capturable=capturable)
+
+
+def _update_large_layers_early(optimiser: torch.optim.Optimizer) -> None:
+    """Applies and frees each large gradient during the backward pass. That saves 350 MB for a full-size CA-GAN."""
+    proxy = weakref.proxy(optimiser)  # the garbage collector cannot see a cycle that passes through a hook
+
+    def update(_: Tensor) -> None:
+        proxy.step()
+        proxy.zero_grad()
+
+    for weight in optimiser.param_groups[0]["params"]:
+        if weight.numel() >= LARGE_LAYER:
+            weight.register_post_accumulate_grad_hook(update)

@@ -1,4 +1,4 @@
-"""Times the very step that training runs, on random images."""
+"""Times the real training step, on random images."""
 
 import statistics
 import time
@@ -12,9 +12,9 @@ from sketchlab.config.settings import Settings
 from sketchlab.data.components import COMPONENTS
 from sketchlab.data.fitted import Fitted
 from sketchlab.training.batches import Batches
+from sketchlab.training.cuda_graph import WARM_UP_STEPS
 from sketchlab.training.distributed import ProcessGroup
 from sketchlab.training.gan import Gan
-from sketchlab.training.replay import WARM_UP_STEPS
 
 
 class StepTimer:

@@ -11,7 +11,7 @@ from sketchlab.config.resolve import resolve
 from sketchlab.inference.predictor import Predictor
 from sketchlab.report.figures.capm import features_around_capm
 from sketchlab.report.figures.tracing import Placement, learned_offsets, trace
-from sketchnets.deformable import DeformableConv
+from sketchnets.layers import DeformableConv
 
 PIXEL = torch.tensor([30.0, 41.0])
 PHOTO = np.random.default_rng(0).integers(256, size=(50, 40, 3), dtype=np.uint8)

@@ -14,7 +14,8 @@ from torch import Tensor
 from sketchlab.data.canvas import Fit, Proportions, window
 from sketchlab.images import Pixels, Size
 from sketchlab.inference.predictor import Predictor
-from sketchnets.deformable import TAPS, DeformableConv, sample, tap_positions
+from sketchnets.layers import DeformableConv
+from sketchnets.ops.deformable import TAPS, sample, tap_positions
 
 SCALES = (4, 2, 1)  # canvas pixels to one of each perceiving layer's, in the order in which they run
 

@@ -1,4 +1,4 @@
-"""Cuts a feature map into n x n regions, pools them and joins them again, with no loop over regions."""
+"""Cuts a feature map into n x n regions, and pools or convolves all of them at once."""
 
 import math
 from dataclasses import dataclass
@@ -22,7 +22,10 @@ class Axis:
 
 
 def cut_axis(length: int, n: int, rim: bool, device: torch.device) -> Axis:
-    """With `rim`, spans are equal, overhang the map and see one pixel of their neighbours. Without, they do neither."""
+    """With `rim`, spans are equal, may overhang the map, and include one pixel of each neighbour.
+
+    Without it, their lengths may differ by one, and their end slots hold zero.
+    """
     longest = math.ceil(length / n)
     overhang, cuts = (n * longest - length) // 2, torch.arange(n + 1)
     edges = cuts * longest - overhang if rim else cuts * length // n
@@ -43,7 +46,7 @@ def cut_axis(length: int, n: int, rim: bool, device: torch.device) -> Axis:
 
 @dataclass(frozen=True)
 class Grid:
-    """The regions of one pyramid level. Everywhere they are ordered by row, then column, then image."""
+    """The regions of one pyramid level. They are always ordered by row, then column, then image."""
 
     n: int
     rows: Axis
@@ -55,7 +58,12 @@ class Grid:
         regions = pooled.view(*x.shape[:2], self.n, POOLED_SIDE, self.n, POOLED_SIDE)
         return regions.permute(2, 4, 0, 1, 3, 5).reshape(self.n**2 * len(x), -1)
 
-    def split(self, x: Tensor) -> Tensor:
+    def convolve(self, x: Tensor, weights: Tensor, biases: Tensor | None) -> Tensor:
+        """Applies each region's own 3x3 filters, which are a row of `weights`, as the groups of one convolution."""
+        kernel, bias = weights.reshape(-1, x.shape[1], 3, 3), None if biases is None else biases.flatten()
+        return self._join(F.conv2d(self._split(x), kernel, bias, groups=len(weights)), len(x))
+
+    def _split(self, x: Tensor) -> Tensor:
         """(B, C, H, W) -> (1, n * n * B * C, h + 2, w + 2), ready for a 3x3 convolution without padding"""
         batch, channels, height, width = x.shape
         pixels = F.pad(x.permute(0, 2, 3, 1), (0, 0, 0, 1, 0, 1)).reshape(-1, channels)
@@ -65,7 +73,7 @@ class Grid:
         regions = F.embedding((image * (height + 1) + row) * (width + 1) + column, pixels)  # (h + 2, w + 2, n, n, B, C)
         return regions.flatten(2).unsqueeze(0).permute(0, 3, 1, 2)
 
-    def join(self, regions: Tensor, batch: int) -> Tensor:
+    def _join(self, regions: Tensor, batch: int) -> Tensor:
         """(1, n * n * B * C, h, w) -> (B, C, H, W)"""
         count = self.n**2 * batch
         pixels = regions.permute(0, 2, 3, 1).reshape(-1, regions.shape[1] // count)
@@ -76,6 +84,6 @@ class Grid:
 
 
 @lru_cache(maxsize=64)
-@torch.inference_mode(False)  # the tables outlive the call, and training may use them next
+@torch.inference_mode(False)  # the tables are cached, and training cannot use inference tensors
 def cut_into_regions(height: int, width: int, n: int, rim: bool, device: torch.device) -> Grid:
     return Grid(n, cut_axis(height, n, rim, device), cut_axis(width, n, rim, device))
