@@ -26,7 +26,7 @@ from sketchlab.training.timing import StepTimer
 
 PROCESSES = get_context("spawn")
 DEADLINE = time.monotonic() + 9 * 60  # for the whole check
-PATIENCE_SECONDS = 90  # for any one measurement, compiling included
+TIMEOUT_SECONDS = 90  # for any one measurement, compiling included
 STEPS_TIMED = 20
 
 # On CUHK, a run validates 13 pairs after 750 steps. In the same proportion, these validate 3 after 180.
@@ -37,17 +37,19 @@ def print_rows(baseline, device):
     """Whether all of sketchlab's own measurements succeeded."""
     print(f"\n{HEADER}", flush=True)
     ours = {}
-    plain = {model: baseline and apart(baseline_step, baseline, model, device, False) for model in ("panet", "cagan")}
+    plain = {
+        model: baseline and in_subprocess(baseline_step, baseline, model, device, False) for model in ("panet", "cagan")
+    }
     for model, theirs in plain.items():
         for graph in (False, True):
             what = f"{model}{' with `train.cuda_graph`' * graph}"
-            ours[model, graph], fit = apart(our_step, model, graph, device) or (None, 0)
+            ours[model, graph], fit = in_subprocess(our_step, model, graph, device) or (None, 0)
             show(f"step of {what}", theirs, ours[model, graph], 5)
             count = min(MOST_AT_ONCE, len(os.sched_getaffinity(0)), fit)
-            ours[model, graph, count] = count and seconds_a_step_together(count, model, graph, device)
+            ours[model, graph, count] = count and concurrent_seconds_per_step(count, model, graph, device)
             show(f"GPU time a step, with {count} whole runs of {what} at once", theirs, ours[model, graph, count], 10)
     for model in plain if baseline else ():
-        compiled = apart(baseline_step, baseline, model, device, True)
+        compiled = in_subprocess(baseline_step, baseline, model, device, True)
         show(f"step of {model} with `train.cuda_graph`, baseline under `torch.compile`", compiled, ours[model, True])
     return all(ours.values())
 
@@ -60,14 +62,14 @@ def show(what, theirs, ours, target=None):
         print(f"| {what} | {' | '.join(cells)} | | |", flush=True)
 
 
-def apart(work, *arguments):
+def in_subprocess(work, *arguments):
     with PROCESSES.Pool(1) as pool:
         return _outcome(pool.apply_async(work, arguments))
 
 
 def _outcome(result):
     try:
-        return result.get(max(0, min(PATIENCE_SECONDS, DEADLINE - time.monotonic())))
+        return result.get(max(0, min(TIMEOUT_SECONDS, DEADLINE - time.monotonic())))
     except Exception as error:
         print(f"A measurement failed, or ran out of time: {error!r}\n{error.__cause__ or ''}", flush=True)
         return None
@@ -98,7 +100,7 @@ def our_step(model, graph, device):
     return StepTimer(settings, device).step(STEPS_TIMED), fit
 
 
-def seconds_a_step_together(count, model, graph, device):
+def concurrent_seconds_per_step(count, model, graph, device):
     with PROCESSES.Manager() as manager, PROCESSES.Pool(count) as pool:
         together = [(model, graph, device, manager.Barrier(count))] * count
         spans = _outcome(pool.starmap_async(timed_run, together, chunksize=1))
@@ -106,7 +108,7 @@ def seconds_a_step_together(count, model, graph, device):
 
 
 def timed_run(model, graph, device, barrier):
-    """Seconds and steps of the real loop, from its first validation to its second. All runs start that together."""
+    """Seconds and steps of the real loop, from its first validation to its second. All runs start timing together."""
     torch.set_num_threads(1)
     try:
         _, settings, assets = prepared(model, graph, device)

@@ -18,7 +18,7 @@ HEADER = "| what | baseline | sketchlab | ratio | target |\n|---|---|---|---|---
 
 
 @dataclass(frozen=True)
-class Ran:
+class CommandResult:
     seconds: float
     peak_megabytes: float  # never less than this process's own, which a child inherits
     output: str
@@ -39,7 +39,7 @@ def run(*command):
         errors.seek(0)
         if status:
             sys.exit(f"{' '.join(map(str, command))} failed:\n{errors.read()[-3000:]}")
-        return Ran(seconds, usage.ru_maxrss / 1024, output.read())
+        return CommandResult(seconds, usage.ru_maxrss / 1024, output.read())
 
 
 def import_baseline(path):

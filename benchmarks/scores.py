@@ -34,14 +34,14 @@ def scores(_baseline, _folder):
 
 def _pair_metrics(pairs, what, target):
     scorer = Scorer(["scoot", "fsim"])
-    scorer.measure(pairs)  # the references are seen
+    scorer.measure(pairs)  # caches the references' features
     sides = [torch.from_numpy(np.stack(side)).permute(0, 3, 1, 2) / 255 for side in zip(*pairs, strict=True)]
 
     def plain(batch):
         return [piq.fsim(x, y, chromatic=False) for x, y in zip(*(side.split(batch) for side in sides), strict=True)]
 
     with torch.inference_mode():
-        baseline = min(best_of(2, lambda batch=batch: plain(batch)) for batch in (1, 10))  # whichever suits it
+        baseline = min(best_of(2, lambda batch=batch: plain(batch)) for batch in (1, 10))  # its faster batch size
     row(what, baseline, best_of(3, lambda: scorer.summarise(scorer.measure(pairs))), target)
 
 

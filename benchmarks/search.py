@@ -1,8 +1,8 @@
 """Replays recorded learning curves through sketchlab's sampler and early stopping, and through Tune's stock ones.
 
 A proposal gets the curve of the nearest recorded setting that its search has not used, so each trial is a run of its
-own. A search has arrived once a trial has run to its end whose best validation is within 1% of the best recorded.
-Every epoch of every trial until then counts. One that uses up the settings without arriving counts with what it spent.
+own. A search's cost is all its epochs until it finishes a trial whose best validation is within 1% of the best
+recorded. If it uses up the settings first, its cost is all that it spent.
 """
 
 import itertools
@@ -26,7 +26,7 @@ from sketchlab.record.events import Ended, Evaluation, Proposed
 from sketchlab.record.state import Run, Scored
 
 REPEATS = 50
-STEPS_AN_EPOCH = 75
+STEPS_PER_EPOCH = 75
 TITLES = {"cagan": "CA-GAN", "panet": "PANet"}
 
 
@@ -60,7 +60,7 @@ class Curves:
 
 
 class Ours:
-    """The real sampler and stopping rules, told what the campaign would tell them."""
+    """The real sampler and stopping rules, told what the study runner would tell them."""
 
     def __init__(self, curves, seed, start, trials):
         given = resolve(curves.base.settings).dotted() | start | {"train.seed": seed}
@@ -79,7 +79,7 @@ class Ours:
                 return self._trials[-1], searched
         return None
 
-    def goes_on(self, trial, epoch, gain):
+    def report(self, trial, epoch, gain):
         trial.validations[epoch] = Scored(epoch, Evaluation.model_construct(scores={"gain": gain}), 0, 0)
         trial.losses[epoch] = {}
         trial.last_entry = next(self._entries)
@@ -118,7 +118,7 @@ class Stock:
         self._scheduler.on_trial_add(None, trial)
         return trial, {k: v.choice[drawn[k]] if v.choice else drawn[k] for k, v in self._space.items()}
 
-    def goes_on(self, trial, epoch, gain):
+    def report(self, trial, epoch, gain):
         result = {"gain": gain, "training_iteration": epoch}
         if going := self._scheduler.on_trial_result(None, trial, result) == ASHAScheduler.CONTINUE:
             self._searcher.on_trial_result(trial.trial_id, result)
@@ -140,13 +140,13 @@ def endings(curves, searcher, at_once):
             return
         trial, epoch = running.pop(0)
         spent += 1
-        if searcher.goes_on(trial, epoch, float(curves.gains[used[trial], epoch - 1])):
+        if searcher.report(trial, epoch, float(curves.gains[used[trial], epoch - 1])):
             running.append((trial, epoch + 1))
         else:
             yield used[trial], epoch == curves.epochs, spent
 
 
-def epochs_to_arrive(curves, searcher, at_once):
+def epochs_to_target(curves, searcher, at_once):
     for curve, finished, spent in endings(curves, searcher, at_once):  # noqa: B007
         if finished and curves.best[curve] >= 0.99 * curves.best.max():
             break
@@ -155,7 +155,7 @@ def epochs_to_arrive(curves, searcher, at_once):
 
 def mean_steps(curves, kind, at_once, start=None):
     searches = (kind(curves, seed, start or {}, len(curves.settings)) for seed in range(REPEATS))
-    return STEPS_AN_EPOCH * statistics.fmean(epochs_to_arrive(curves, each, at_once) for each in searches)
+    return STEPS_PER_EPOCH * statistics.fmean(epochs_to_target(curves, each, at_once) for each in searches)
 
 
 def search(_baseline, _folder):

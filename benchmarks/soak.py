@@ -34,7 +34,7 @@ def kills(cluster: Cluster, count: int, seed: int) -> None:
     torch.set_num_threads(1)
     undisturbed = outcomes(run_without_ray(study, cluster.folder / "calm"))
 
-    # Beside it runs a search. Its course depends on which trial ends first, so it is only counted.
+    # Beside it runs a search. Its results depend on which trial ends first, so its trials are only counted.
     search = {"trials": 12, "space": {"train.lr": {"log": [1e-4, 1e-2]}}, "confirm": {"top": 1}}
     both = {key: value for key, value in study.items() if key != "ablation"}
     study = both | {"bases": {"base": {"ablation": study["ablation"]}, "tuned": {"search": search, "train.epochs": 16}}}
@@ -47,7 +47,7 @@ def kills(cluster: Cluster, count: int, seed: int) -> None:
         chance.shuffle(victims)
         began = time.monotonic()
         for victim in victims:
-            # Most fall in the middle of training; the rest may fall on the recovery from the one before.
+            # Most kills happen during training. The rest may interrupt the recovery from the previous kill.
             if chance.random() < 0.75 or victim == "bucket":
                 watch.advances(job, chance.randint(1, 8))
             time.sleep(chance.uniform(0, 1.5))

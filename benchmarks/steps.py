@@ -7,7 +7,7 @@ import torch
 from measure import SKETCHLAB, row, run, write_faces
 from sketchlab.hardware import fastest_precision
 
-ROUNDS = 3  # in turn, as a shared machine's speed drifts. The median round counts.
+ROUNDS = 3  # the two sides alternate, since a shared machine's speed drifts. The median round is reported.
 
 # What is timed, the baseline's arguments, and ours where they differ. The baseline takes no size that needs padding.
 WIDER = [
