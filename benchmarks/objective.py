@@ -10,11 +10,12 @@ import numpy as np
 from scipy.ndimage import gaussian_filter
 
 import sketchlab
+from sketchlab.config.terms import metrics_of
 from sketchlab.data.dataset import prepare
 from sketchlab.data.splits import split
 from sketchlab.images import Pixels, grey
 from sketchlab.metrics.gain import gain
-from sketchlab.training.evaluation import scorer_for
+from sketchlab.metrics.scorer import Scorer
 
 GRAIN = 8  # grey levels
 
@@ -46,7 +47,8 @@ def main() -> None:
 
     predictor = sketchlab.load(arguments.model).as_in_training()
     dataset = prepare(arguments.data, masks=False, sets=predictor.settings.data.sets)
-    rows, scorer = split(dataset, predictor.settings.data.val).val, scorer_for(predictor.settings)
+    rows = split(dataset, predictor.settings.data.val).val
+    scorer = Scorer(metrics_of(predictor.settings).values(), predictor.settings.eval.fid_network)
     photos, references = [dataset.photo(row) for row in rows], [dataset.sketch(row) for row in rows]
     scores = {
         way: scorer.summarise(scorer.measure(zip(references, images, strict=True)))

@@ -28,8 +28,8 @@ def scores(_baseline, _folder):
     first, second = np.random.default_rng(0).random((2, 100, 2048))
     found = []
     plain = best_of(1, lambda: found.append(_plain_distance(first, second)))
-    assert np.isclose(fid.distance(first, second), found[0], rtol=1e-4)
-    row("FID from 100 + 100 vectors", plain, best_of(5, lambda: fid.distance(first, second)), 100)
+    assert np.isclose(fid.compare(first, second), found[0], rtol=1e-4)
+    row("FID from 100 + 100 vectors", plain, best_of(5, lambda: fid.compare(first, second)), 100)
 
 
 def _pair_metrics(pairs, what, target):

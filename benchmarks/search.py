@@ -64,7 +64,7 @@ class Ours:
 
     def __init__(self, curves, seed, start, trials):
         given = resolve(curves.base.settings).dotted() | start | {"train.seed": seed}
-        self._sampler = Sampler(curves.base.search.model_copy(update={"trials": trials}), "gain", given.__or__)
+        self._sampler = Sampler(curves.base.search.model_copy(update={"trials": trials}), given.__or__)
         self._settings, self._trials, self._entries = {"train.epochs": curves.epochs}, [], itertools.count(1)
 
     def propose(self):
