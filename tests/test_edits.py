@@ -222,6 +222,8 @@ def test_an_edited_metric_or_a_new_version_of_ours_is_scored_again(finished, lab
     lab.run(more := {"eval.metrics": ["nlda"]})
     monkeypatch.setitem(METRICS, "nlda", replace(METRICS["nlda"], version=2))
     assert lab.plan(f"eval.metrics={more['eval.metrics']}")["runs_to_score"] == 5
+    lab.edit(("is_better = True", "is_better = False"))
+    assert not lab.run().state.metric("error").lower_is_better
     assert lab.trained() == set()
 
 
