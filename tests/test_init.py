@@ -48,7 +48,7 @@ def init(cli, folder):
 def test_the_printed_command_runs_the_study_as_it_is(init, folder):
     text, base, printed = init(write_pairs(folder / "my faces 日本", train=3), "--model", "my_nets:Net")
     assert list(base.rows) == ["base", "no extra"]  # `unused` is a switch too, and a dead one
-    assert "FID is left out, as no network for it could be had" in text
+    assert "FID is left out, as no network for it could be loaded" in text
     _, command, study, option, data = shlex.split(printed.splitlines()[-1])
     assert (command, option) == ("run", "--data")
     runs = run_without_ray(study, "out", data=data).state.active()

@@ -10,6 +10,7 @@ from sketchlab.config.resolve import resolve
 from sketchlab.config.study import Study
 from sketchlab.config.yaml_text import parse_overrides, parse_yaml
 from sketchlab.errors import UserError
+from sketchlab.preflight.setup import spec_of
 from sketchlab.report.recipe import study_yaml
 
 NETS = """
@@ -74,7 +75,7 @@ def test_a_value_is_read_by_the_type_of_its_setting(load, key, typed, meant):
     model = OWN if key.startswith("model.") and key != "model.regions" else ""
     for study in (load(f"base:\n  {model}{key}: {typed}"), load(f"base:\n  {model}", f"{key}={typed}")):
         stored = Study.model_validate_json(study.model_dump_json())
-        assert stored == study == load(study_yaml(stored))
+        assert stored == study == load(study_yaml(spec_of(stored)))
         assert json.dumps(settings_of(stored)[key]) == json.dumps(meant)
         assert resolve(settings_of(stored)).dotted() == settings_of(stored)
 
@@ -174,8 +175,8 @@ def test_tabs_separate_like_spaces():
     assert parse_yaml(text.encode(), "study.yaml") == {"a": 1, "b": {"c": 2, "d": "x\ty"}, "e": ["f"]}
 
 
-def test_a_study_equals_what_earlier_releases_recorded_of_it(load):
+def test_a_loaded_study_holds_plain_values(load):
     keys = "{train.lr: 5e-05, train.lr_d: 1.0e-4, loss.alpha: 0.70, data.flip: yes, data.size: 64, train.epochs: 1_0}"
     [base] = load(f"base: {keys}\n{SEARCH}  scale: {keys}\nablation: {{variants: {{v: {keys}}}}}").bases.values()
-    recorded = {"train.lr": "5e-05", "train.lr_d": 0.0001, "loss.alpha": 0.7, "data.flip": True, "data.size": 64}
-    assert base.settings == base.search_scale == base.rows["v"] == recorded | {"train.epochs": 10}
+    plain = {"train.lr": 5e-05, "train.lr_d": 0.0001, "loss.alpha": 0.7, "data.flip": True, "data.size": 64}
+    assert base.settings == base.search_scale == base.rows["v"] == plain | {"train.epochs": 10}

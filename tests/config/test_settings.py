@@ -1,5 +1,6 @@
 import pytest
 
+from sketchlab.config.generators import outline
 from sketchlab.config.presets import FAMILIES
 from sketchlab.config.resolve import resolve
 from sketchlab.config.yaml_text import parse_overrides
@@ -76,4 +77,4 @@ def test_values_as_people_type_them(argument, expected):
 )
 def test_mistakes_are_named(arguments, message):
     with pytest.raises(UserError, match=message):
-        settings(*arguments.split())
+        outline(settings(*arguments.split()))

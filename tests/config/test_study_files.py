@@ -3,6 +3,8 @@ import pytest
 from sketchlab.config.load import load_study
 from sketchlab.config.yaml_text import parse_overrides
 from sketchlab.errors import UserError
+from sketchlab.metrics import METRICS
+from sketchlab.preflight.setup import set_up
 
 PYRAMID = """\
 name: pyramid
@@ -112,6 +114,30 @@ def test_mistakes_are_named(load, old, new, message):
 def test_a_key_without_its_section(key, message):
     with pytest.raises(UserError, match=f"Did you mean {message}"):
         load_study("demo", {key: 2})
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "place"),
+    [
+        ("regions: [3, 4, 5], ", "regions: [0], ", "^"),
+        ("[[3], [3, 4, 5]]", "[[3], [0]]", "^In search.space: "),
+        ("trials: 40", "trials: 40\n  scale: {model.dropout: 1}", "^In search.scale: "),
+        ("{model.regions: []}", "{model.regions: [0]}", "^In the variant 'no CAPM': "),
+    ],
+)
+def test_what_only_a_constructor_refuses_is_named_before_the_data_is_read(load, old, new, place):
+    study = load(text=PYRAMID.replace(old, new))
+    with pytest.raises(UserError, match=rf"{place}model\.(regions|dropout) is"):
+        set_up(study, "no such folder")
+
+
+def test_a_published_score_may_be_of_any_metric_in_the_table():
+    def published(scores):
+        return load_study({"name": "a", "ablation": {"published": {"paper": {"base": scores}}}})
+
+    published(dict.fromkeys(METRICS, 1))
+    with pytest.raises(UserError, match="it should be 'scoot'"):
+        published({"scot": 1})
 
 
 def test_an_unknown_study():

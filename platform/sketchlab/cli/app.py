@@ -14,12 +14,11 @@ from sketchlab.cli.bench import bench
 from sketchlab.cli.data import data
 from sketchlab.cli.draw import draw
 from sketchlab.cli.figure import figure
-from sketchlab.cli.init import init
+from sketchlab.cli.init import init, schema
 from sketchlab.cli.masks import masks
 from sketchlab.cli.plan import plan
 from sketchlab.cli.report import report
 from sketchlab.cli.run import run
-from sketchlab.cli.schema import schema
 from sketchlab.cli.score import score
 from sketchlab.cli.status import status
 from sketchlab.cli.train import train

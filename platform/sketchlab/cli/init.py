@@ -1,4 +1,4 @@
-"""`sketchlab init`."""
+"""`sketchlab init` and `sketchlab schema`, which help to write a study file."""
 
 import shlex
 from pathlib import Path
@@ -6,6 +6,7 @@ from typing import Annotated
 
 import typer
 
+from sketchlab.cli.output import print_json
 from sketchlab.errors import UserError
 
 
@@ -42,3 +43,18 @@ def init(
         raise UserError(f"{out} cannot be written ({error.strerror}). Name another file with --out.") from None
     print(f"Wrote {out}: {study.model} beside {', '.join(study.variants)}. Run it with:")
     print(shlex.join(["sketchlab", "run", str(out), "--data", study.source]))
+
+
+def schema(
+    markdown: Annotated[bool, typer.Option("--markdown", help="Print the settings reference instead.")] = False,
+) -> None:
+    """Print the JSON Schema of study files, with which an editor completes and checks them.
+
+    Example: sketchlab schema > study.schema.json
+    """
+    from sketchlab.config.schema import settings_reference, study_schema
+
+    if markdown:
+        print(settings_reference(), end="")
+    else:
+        print_json(study_schema())

@@ -1,1 +1,1 @@
-"""One run's settings: their types, the papers' presets, and how a user's keys become checked settings."""
+"""Settings, presets, plug-ins and the study file: text goes in, and checked values come out."""

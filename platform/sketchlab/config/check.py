@@ -1,26 +1,24 @@
-"""Finds, before anything runs, the mistakes that a study would otherwise meet hours later."""
+"""Finds mistakes in a study before anything runs. Checks that need the data or a built model are in `preflight`."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from typing import Any
-
-import yaml
 
 from sketchlab.config.generators import family
 from sketchlab.config.resolve import is_stored, model_name, resolve
-from sketchlab.config.scalars import as_text, unquoted_in
-from sketchlab.config.settings import Keys, metric_name
+from sketchlab.config.settings import Keys, Settings
 from sketchlab.config.study import BASE, Base, Dimension, Search, Study
-from sketchlab.errors import UserError, suggest
-from sketchlab.metrics import METRICS
+from sketchlab.config.terms import objective_of
+from sketchlab.config.values import as_value
+from sketchlab.errors import UserError
 
-# These decide how runs are compared, so all runs of a base must agree on them.
-YARDSTICKS = ("eval.", "data.val", "data.direction", "data.mask_layout", "data.sets", "train.seed")
+# Keys that start with one of these decide how runs are compared, so all runs of a base must agree on them.
+SHARED_KEYS = ("eval.", "data.val", "data.direction", "data.mask_layout", "data.sets", "train.seed")
 
 
 @contextmanager
 def within(place: str) -> Iterator[None]:
-    """Says where in the study a mistake is."""
+    """Starts the message of any UserError with the place in the study where the mistake is."""
     try:
         yield
     except UserError as error:
@@ -32,124 +30,74 @@ def place_of(study: Study, base: str) -> str:
 
 
 def checked(study: Study) -> Study:
-    """The study, with each value read by the type of its setting."""
+    """The same study, in which every value is plain JSON that has been read by the type of its setting."""
     bases = {}
     for name, base in study.bases.items():
         with within(place_of(study, name)):
-            bases[name] = _settled_base(_checked_base(base, study.objective))
+            bases[name] = _checked_base(base, study.objective)
     return study.model_copy(update={"bases": bases})
 
 
 def alternatives(base: Base, row: str = BASE) -> Iterator[Keys]:
-    """Values that a search could hand this row: none, then each key at each of its extremes."""
-    space = {
-        key: values for key, values in (base.search.space if base.search else {}).items() if key not in base.rows[row]
-    }
-    singles = [dimension.when | {key: value} for key, dimension in space.items() for value in dimension.extremes]
+    """Examples of what a search could give this row: nothing, then each choice or end of range, one key at a time."""
+    space = base.search.space.items() if base.search else ()
+    singles = [each.when | {key: value} for key, each in space if key not in base.rows[row] for value in each.extremes]
     yield {}
     yield from singles
-    # The model decides which other keys exist, so each is paired with every model that it could meet.
+    # The model decides which other keys exist, so each key is also tried with every model in the search.
     for model in (keys for keys in singles if "model.name" in keys):
         yield from (keys | model for keys in singles if "model.name" not in keys)
 
 
+def possible_settings(base: Base) -> Iterator[tuple[str, Settings]]:
+    """Every row with each of its `alternatives`, the plain base first, and where in the study each comes from."""
+    for row in base.rows:
+        for searched in alternatives(base, row):
+            for searching in (False, True) if base.search_scale else (False,):
+                in_search = "In search.scale" if searching else "In search.space" if searched else ""
+                with within(place := _place_of_row(row) or in_search):
+                    settings = resolve(base.keys_of(row, searched, searching))
+                yield place, settings
+
+
 def _checked_base(base: Base, objective: str) -> Base:
     settings = resolve(base.settings)
-    scored = {"gain", "scoot", "fsim", *map(metric_name, settings.eval.metrics)}
-    if objective not in scored:
-        hint = "Add it to eval.metrics." if objective in METRICS else suggest(objective, scored)
-        raise UserError(f"The objective is {objective}, which is not scored. {hint}")
-    if base.search:
-        if settings.data.val == 0:
-            raise UserError("A search chooses on validation pairs, and data.val is 0. Raise it, to 0.15 say.")
-        with within("In search.space"):
-            _check_comparable(base.search.space)
-            space = {key: _typed(key, dimension, base.settings) for key, dimension in base.search.space.items()}
-            for searched in alternatives(base):
-                resolve(base.settings | searched)
-        if base.search.scale:
-            with within("In search.scale"):
-                _check_scale(base, base.search)
-        for key, dimension in space.items():
-            if any(other in space and space[other].when for other in dimension.when):
-                raise UserError(
-                    f"search.space.{key} depends on a key that is itself conditional. Put both in one `when`."
-                )
-        base = base.model_copy(update={"search": base.search.model_copy(update={"space": space})})
-    if base.ablation:
-        if base.ablation.retune and not base.search:
+    objective_of(settings, objective)  # refuses one that is not scored
+    if base.search and settings.data.val == 0:
+        raise UserError("A search compares trials on validation pairs, but data.val is 0. Raise it, to 0.15 say.")
+    search, ablation = base.search and _checked_search(base.search, base.settings), base.ablation
+    if ablation:
+        if ablation.retune and not search:
             raise UserError("ablation.retune repeats the base's search, and there is none. Add a `search:`.")
-        for name, changes in base.ablation.variants.items():
+        variants = {}
+        for name, changes in ablation.variants.items():
             with within(f"In the variant {name!r}"):
                 if name == BASE:
                     raise UserError("that name belongs to the row without changes. Choose another.")
                 _check_comparable(changes)
-                for searched in alternatives(base, name):
-                    resolve(base.keys_of(name, searched))
-                    if base.search_scale and base.search_of(name):
-                        resolve(base.keys_of(name, searched, searching=True))
+                variants[name] = _plain(changes, base.settings)
+        ablation = ablation.model_copy(update={"variants": variants})
+    base = base.model_copy(update={"settings": _plain(base.settings, {}), "search": search, "ablation": ablation})
+    list(possible_settings(base))  # keys that are valid alone may still not fit together
     _check_presets(base)
     return base
 
 
-def _check_presets(base: Base) -> None:
-    """A preset must reach a model that has one. A variant with a model of the user's may ignore its base's."""
-    for row, keys in (base.rows | {BASE: base.settings}).items():
-        if keys.get("model.preset") is None or is_stored(keys):
-            continue
-        reached = (
-            [other for other, changes in base.rows.items() if "model.preset" not in changes] if row == BASE else [row]
-        )
-        models = [model_name(base.keys_of(each, searched)) for each in reached for searched in alternatives(base, each)]
-        if not any(family(model).has_presets for model in models):
-            with within("" if row == BASE else f"In the variant {row!r}"):
-                raise UserError(
-                    f"model.preset is {keys['model.preset']}, but {models[0]} has no presets. "
-                    "Remove it (model.preset=null), or subclass a built-in generator such as sketchnets.panet.PANet."
-                )
+def _checked_search(search: Search, declared: Keys) -> Search:
+    with within("In search.space"):
+        _check_comparable(search.space)
+        space = {key: _checked_dimension(key, dimension, declared) for key, dimension in search.space.items()}
+    for key, dimension in space.items():
+        if any(other in space and space[other].when for other in dimension.when):
+            raise UserError(f"search.space.{key} depends on a key that is itself conditional. Put both in one `when`.")
+    with within("In search.scale"):
+        _check_comparable({key: value for key, value in search.scale.items() if key not in ("eval.every", "eval.size")})
+        if both := search.scale.keys() & space.keys():
+            raise UserError(f"{min(both)} is also searched. Remove it from one of the two.")
+        return search.model_copy(update={"space": space, "scale": _plain(search.scale, declared)})
 
 
-def _settled_base(base: Base) -> Base:
-    """With values that mean the same when the record gives them back as JSON, where none is unquoted."""
-    parts: Keys = {"settings": _settled(base.settings, {})}
-    if base.search:
-        parts["search"] = base.search.model_copy(update={"scale": _settled(base.search.scale, base.settings)})
-    if base.ablation:
-        variants = {name: _settled(changes, base.settings) for name, changes in base.ablation.variants.items()}
-        parts["ablation"] = base.ablation.model_copy(update={"variants": variants})
-    return base.model_copy(update=parts)
-
-
-def _settled(changes: Keys, declared: Keys) -> Keys:
-    def settled(key: str, given: Any) -> Any:
-        value = resolve(declared | changes).dotted()[key]
-        # Records hold 2e-4 as text, as YAML 1.1 reads it, and a study that is resumed must equal its record.
-        if isinstance(given, str) and yaml.safe_load(given) == given:
-            with suppress(UserError):
-                if resolve(declared | changes | {key: as_text(given)}).dotted()[key] == value:
-                    return as_text(given)
-        return value
-
-    return {key: settled(key, given) if any(unquoted_in(given)) else given for key, given in changes.items()}
-
-
-def _check_scale(base: Base, search: Search) -> None:
-    _check_comparable({key: value for key, value in search.scale.items() if key not in ("eval.every", "eval.size")})
-    if both := search.scale.keys() & search.space.keys():
-        raise UserError(f"{min(both)} is also searched. Remove it from one of the two.")
-    for searched in alternatives(base):
-        resolve(base.keys_of(BASE, searched, searching=True))
-
-
-def _check_comparable(keys: Keys) -> None:
-    for key in keys:
-        if key.startswith(YARDSTICKS):
-            raise UserError(
-                f"{key} decides how runs are compared, so it cannot differ between them. Set it in the base."
-            )
-
-
-def _typed(key: str, dimension: Dimension, declared: Keys) -> Dimension:
+def _checked_dimension(key: str, dimension: Dimension, declared: Keys) -> Dimension:
     def typed(name: str, value: Any) -> Any:
         return resolve(declared | dimension.when | {name: value}).dotted()[name]
 
@@ -160,3 +108,33 @@ def _typed(key: str, dimension: Dimension, declared: Keys) -> Dimension:
         raise UserError(f"{key} has the same choice twice. Remove one.")
     when = {name: typed(name, value) for name, value in dimension.when.items()}
     return dimension.model_copy(update={"when": when} | ({"choice": values} if dimension.choice else {}))
+
+
+def _plain(changes: Keys, declared: Keys) -> Keys:
+    """Replaces each value whose meaning depends on its setting, such as an unquoted `1.10`, by what it means there."""
+    meant = resolve(declared | changes).dotted()
+    return {key: given if as_value(given) == given else meant[key] for key, given in changes.items()}
+
+
+def _check_comparable(keys: Keys) -> None:
+    if key := next((key for key in keys if key.startswith(SHARED_KEYS)), None):
+        raise UserError(f"{key} decides how runs are compared, so it cannot differ between them. Set it in the base.")
+
+
+def _check_presets(base: Base) -> None:
+    """Refuses a `model.preset` unless at least one of the models that it applies to has presets."""
+    for row, keys in (base.rows | {BASE: base.settings}).items():
+        if keys.get("model.preset") is None or is_stored(keys):
+            continue
+        rows = [name for name, changes in base.rows.items() if "model.preset" not in changes] if row == BASE else [row]
+        models = [model_name(base.keys_of(each, searched)) for each in rows for searched in alternatives(base, each)]
+        if not any(family(model).has_presets for model in models):
+            with within(_place_of_row(row)):
+                raise UserError(
+                    f"model.preset is {keys['model.preset']}, but {models[0]} has no presets. "
+                    "Remove it (model.preset=null), or subclass a built-in generator such as sketchnets.panet.PANet."
+                )
+
+
+def _place_of_row(row: str) -> str:
+    return "" if row == BASE else f"In the variant {row!r}"

@@ -1,4 +1,4 @@
-"""From `model.name` to a generator."""
+"""Finds the class that `model.name` names, with its presets and options, and builds the generator."""
 
 import inspect
 from dataclasses import dataclass
@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any
 from sketchlab.config import plugins
 from sketchlab.config.presets import FAMILIES, Family, own_family, subclass_family
 from sketchlab.config.settings import Keys, ModelSettings, Section, Settings
-from sketchlab.config.subclasses import Inheritance, inheritance
 from sketchlab.errors import UserError, suggest
 
 if TYPE_CHECKING:
@@ -16,6 +15,7 @@ if TYPE_CHECKING:
 
 # Arguments that follow from other settings. A constructor gets those that it takes.
 SUPPLIED = ("in_channels", "out_channels", "size", "width")
+_outlines: dict[object, "Outline"] = {}
 
 
 def family(name: object) -> Family:
@@ -32,24 +32,24 @@ def family(name: object) -> Family:
 
 
 def is_built_in(settings: Settings) -> bool:
-    """Whether all of the generator's code is ours. A subclass's is not."""
+    """Whether all of the generator's code is ours. It is false for a subclass of a built-in."""
     return settings.model.name in FAMILIES
 
 
 def parent_of(generator: type) -> str | None:
-    """The built-in model that this class is or derives from. Of those that share a class, the first."""
+    """The built-in model that this class is or derives from. If several share a class, it is the first."""
     return next((name for name in FAMILIES if issubclass(generator, generator_class(name))), None)
 
 
-def inheritance_of(name: str) -> Inheritance:
+def inheritance_of(name: str) -> plugins.Inheritance:
     return _inheritance(generator_class(name))
 
 
 @cache
-def _inheritance(generator: type) -> Inheritance:
+def _inheritance(generator: type) -> plugins.Inheritance:
     if parent := parent_of(generator):
-        return inheritance(generator, generator_class(parent))
-    return Inheritance(plugins.arguments(generator), chosen={}, unreachable={})
+        return plugins.inheritance(generator, generator_class(parent))
+    return plugins.Inheritance(plugins.arguments(generator), chosen={}, unreachable={})
 
 
 def generator_class(name: str) -> Any:
@@ -75,7 +75,7 @@ def _options(generator: type) -> type[Section]:
 
 
 def forwarded_options(name: str) -> set[str]:
-    """Those that a subclass takes through **kwargs."""
+    """The options that a subclass takes through **kwargs."""
     return option_types(name).model_fields.keys() - inspect.signature(generator_class(name)).parameters
 
 
@@ -86,25 +86,30 @@ def supplied(settings: Settings, stage: int) -> Keys:
 
 
 def build_generator(settings: Settings) -> "Stack":
+    from torch.nn.parameter import is_lazy
+
     from sketchnets.stack import Stack
 
     model = settings.model
     constructor, wanted = generator_class(model.name), inheritance_of(model.name).arguments
     if (forwarded := forwarded_options(model.name)) and forwarded.isdisjoint(model.options):
-        wanted = plugins.arguments(constructor)  # stored by a release that passed nothing through **kwargs
+        wanted = plugins.arguments(constructor)  # these settings were stored before options went through **kwargs
 
     def stage(index: int) -> Any:
         given = {name: value for name, value in supplied(settings, index).items() if name in wanted}
         return constructor(**given, **model.options)
 
     try:
-        return Stack(map(stage, range(model.stages)))
+        generator = Stack(map(stage, range(model.stages)))
     except Exception as error:  # a constructor checks its arguments in its own way
         if is_built_in(settings) and isinstance(error, ValueError):
             raise UserError(f"model.{error}.") from None
         raise UserError(
             f"{model.name} cannot be built with these settings ({type(error).__name__}: {error})."
         ) from error
+    if any(map(is_lazy, generator.state_dict(keep_vars=True).values())):
+        raise UserError(f"{model.name} has lazy layers, which cannot be seeded. Give each its input size.")
+    return generator
 
 
 @dataclass(frozen=True)
@@ -114,26 +119,17 @@ class Outline:
 
 
 def outline(settings: Settings) -> Outline:
-    """Builds the generator, and so checks its settings."""
-    key = (
-        generator_class(settings.model.name),
-        settings.model.model_dump_json(),
-        settings.data.size,
-        settings.data.direction,
-    )
+    """What can be known only by building the generator. Raises a UserError if its constructor refuses the settings."""
+    shape = settings.model_dump_json(include={"model": True, "data": {"size", "direction"}})
+    key = generator_class(settings.model.name), shape
     if key not in _outlines:
         import torch
 
-        # Shapes alone cost no memory, but the user's constructor may need real tensors.
+        # The meta device needs no memory, but the user's constructor may need real tensors.
         with torch.device("meta") if is_built_in(settings) else torch.random.fork_rng(devices=[]):
             generator = build_generator(settings)
-        if any(map(torch.nn.parameter.is_lazy, generator.state_dict(keep_vars=True).values())):
-            raise UserError(f"{settings.model.name} has lazy layers, which cannot be seeded. Give each its input size.")
         _outlines[key] = Outline(sum(weight.numel() for weight in generator.parameters()), generator.reads_masks)
     return _outlines[key]
-
-
-_outlines: dict[object, Outline] = {}
 
 
 def count_parameters(settings: Settings) -> int:

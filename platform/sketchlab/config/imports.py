@@ -1,21 +1,23 @@
-"""Imports the user's modules as they are when a study is loaded, whatever this process imported before.
+"""Finds the user's modules, and imports them as they are when a study is loaded, even if they were imported before.
 
-The source read at that moment is what enters a run's identity and what workers run. Later edits change neither.
+The text that is read at that moment is what enters a run's keys and what workers run. Later edits change neither.
 """
 
+import ast
 import importlib
+import site
 import sys
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
-from importlib.util import cache_from_source, spec_from_file_location
+from importlib.util import cache_from_source, find_spec, resolve_name, spec_from_file_location
 from pathlib import Path
 from types import CodeType, ModuleType
 
 import psutil
 
-from sketchlab.config.own_code import OURS, own_sources
+OUR_PACKAGES = ("sketchlab", "sketchnets")
 
 
 @dataclass(frozen=True)
@@ -26,13 +28,13 @@ class Source:
 
 Sources = Mapping[str, Source]  # by module name
 
-_imported: dict[str, Source] = {}  # as this process last imported each
-_checked: dict[str, Sources] = {}  # by named module, since the last `look_again`: it, and the own code that it imports
-_folders: list[str] = []  # that were added to sys.path here
+_imported: dict[str, Source] = {}  # each module's text when this process last imported it
+_checked: dict[str, Sources] = {}  # for each module named since the last `look_again`: it, and what it imports
+_folders: list[str] = []  # the entries that `look_again` added to sys.path
 
 
 def look_again(*folders: Path) -> None:
-    """Makes the next import of each module heed edits. Modules may lie in these folders, or else in the current one."""
+    """Makes the next import of each module check for edits. Modules are sought in these folders, then the current."""
     _checked.clear()
     importlib.invalidate_caches()
     latest = dict.fromkeys([*(str(folder.resolve()) for folder in (*folders, Path.cwd())), *_folders])
@@ -42,7 +44,7 @@ def look_again(*folders: Path) -> None:
 
 
 def import_current(module: str) -> None:
-    if module in _checked or module.partition(".")[0] in OURS:
+    if module in _checked or module.partition(".")[0] in OUR_PACKAGES:
         return
     if str(Path.cwd().resolve()) not in sys.path:
         look_again()
@@ -68,9 +70,52 @@ def sources_of(references: Iterable[str]) -> Sources:
 
 
 def import_only_from(sources: Sources) -> None:
-    """For a process that serves one run: these modules come from this source, and not from their files."""
+    """Makes this process, which trains one run, import these modules from the given text and not from their files."""
     _checked.update(dict.fromkeys(sources, sources))
     sys.meta_path.insert(0, _SourceFinder(sources))
+
+
+def own_sources(references: Iterable[str]) -> dict[str, Path]:
+    """The files of the named modules and of all that they import, without installed libraries other than their own."""
+    waiting = [reference.partition(":")[0] for reference in references]
+    named, found = {name.partition(".")[0] for name in waiting}, {}
+    while waiting:
+        name = waiting.pop()
+        if name not in found and (name.partition(".")[0] in named or top_of(name)) and (path := _source_of(name)):
+            found[name] = path
+            waiting += _imports(name, path)
+    return dict(sorted(found.items()))
+
+
+def top_of(module: str) -> Path | None:
+    """The module's top-level package or file. None if that is installed, and so expected on workers too."""
+    top = module.partition(".")[0]
+    spec = None if top in (*OUR_PACKAGES, "__main__", *sys.stdlib_module_names) else find_spec(top)
+    if spec is None:
+        return None
+    path = Path(next(iter(spec.submodule_search_locations or [spec.origin or ""]))).resolve()
+    libraries = [Path(folder).resolve() for folder in (*site.getsitepackages(), site.getusersitepackages())]
+    return None if any(map(path.is_relative_to, libraries)) else path
+
+
+def _source_of(module: str) -> Path | None:
+    try:
+        spec = find_spec(module)
+    except ImportError:  # `from module import name` may name no module at all
+        return None
+    return Path(spec.origin) if spec and spec.origin and spec.origin.endswith(".py") else None
+
+
+def _imports(module: str, path: Path) -> Iterator[str]:
+    package = module if path.name == "__init__.py" else module.rpartition(".")[0]
+    if package:
+        yield package
+    for node in ast.walk(ast.parse(path.read_bytes())):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom) and (package or not node.level):
+            origin = resolve_name("." * node.level + (node.module or ""), package)
+            yield from (origin, *(f"{origin}.{alias.name}" for alias in node.names))
 
 
 def _is_outdated(name: str, path: Path) -> bool:
@@ -88,7 +133,7 @@ def _forget(paths: Mapping[str, Path]) -> None:
     for name, path in paths.items():
         sys.modules.pop(name, None)
         _imported.pop(name, None)
-        with suppress(OSError):  # Python would trust it after an edit within the same second
+        with suppress(OSError):  # Python would use a stale .pyc file after an edit within the same second
             Path(cache_from_source(str(path))).unlink()
 
 

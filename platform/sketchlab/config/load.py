@@ -1,4 +1,4 @@
-"""Reads a study file and lays the command line over it."""
+"""Reads a study file and applies the command line's overrides to it."""
 
 import copy
 from collections.abc import Mapping
@@ -8,13 +8,11 @@ from typing import Any
 from sketchlab.config.check import checked, within
 from sketchlab.config.generators import family
 from sketchlab.config.imports import look_again
-from sketchlab.config.keys import each_once, flatten
 from sketchlab.config.resolve import COMMON_KEYS, known_keys, model_name
-from sketchlab.config.scalars import as_text, as_value
 from sketchlab.config.settings import Keys, Settings
 from sketchlab.config.study import BASE, Base, Study
-from sketchlab.config.validation import check_keys, validated
-from sketchlab.config.yaml_text import parse_yaml
+from sketchlab.config.values import as_text, as_value, check_keys, validated
+from sketchlab.config.yaml_text import each_once, flatten, parse_yaml
 from sketchlab.errors import UserError, suggest
 
 StudySource = str | Path | Mapping[str, Any]
@@ -23,6 +21,11 @@ STUDY_KEYS = ("name", "objective", "resources", "budget", "keep", "upload_faces"
 PHASES = ("search", "ablation")
 # Under these, one name may hold dots: `search.space.train.lr` is the key `train.lr`.
 TABLES = ("search.space.", "search.scale.", "ablation.variants.")
+# Offered as corrections for an unknown key on the command line.
+_STUDY_PATHS = (
+    *(f"resources.{key}" for key in ("workers", "gpus", "cpus", "concurrency")),
+    *("budget.gpu_hours", "search.trials", "ablation.seeds", "ablation.margin"),
+)
 LARGEST_FILE = 1_000_000  # bytes
 
 
@@ -51,7 +54,7 @@ def _study(document: Keys, overrides: Keys) -> Study:
     study = {key: document[key] for key in STUDY_KEYS if document.get(key) is not None}
 
     settings: Keys = {}
-    # A whole part before a key inside it, which it would otherwise replace.
+    # `resources={...}` is applied before `resources.workers=2`, which it would otherwise erase.
     for key, value in sorted(overrides.items(), key=lambda entry: _depth(entry[0])):
         head = key.split(".")[0]
         if head in STUDY_KEYS:
@@ -66,12 +69,6 @@ def _study(document: Keys, overrides: Keys) -> Study:
     _apply(settings, [base["settings"] for base in bases.values()])
     parsed = {name: validated(Base, base) for name, base in bases.items()}
     return checked(validated(Study, study | {"bases": parsed}))
-
-
-_STUDY_PATHS = (
-    *(f"resources.{key}" for key in ("workers", "gpus", "cpus", "concurrency")),
-    *("budget.gpu_hours", "search.trials", "ablation.seeds", "ablation.margin"),
-)
 
 
 def _read(source: str | Path) -> Keys:
@@ -108,8 +105,8 @@ def _only(bases: Keys, asked: object) -> Keys:
 
 
 def _gather(shared: Keys, own: Keys) -> Keys:
-    """One base: its own parts over those that the study gives to all. Its settings may stand under `base:` or bare."""
-    bare = copy.copy(own)  # which still knows the keys that an anchor gave it
+    """One base, whose own parts override the study's. Its settings may stand under `base:` or directly in it."""
+    bare = copy.copy(own)  # unlike dict(own), this keeps which keys came from a YAML anchor
     for part in (*PHASES, "base"):
         bare.pop(part, None)
     settings = each_once([*flatten(_mapping(own.get("base"), "base")).items(), *flatten(bare).items()])
@@ -143,7 +140,7 @@ def _assign(document: Keys, key: str, value: object) -> None:
 
 
 def _apply(overrides: Keys, bases: list[Keys]) -> None:
-    """Gives each key to every base whose model has it. A key that none has goes to all, to be refused there."""
+    """Gives each key to every base whose model has it. A key that none has is given to all, and refused later."""
     for key, value in overrides.items():
         for base in [base for base in bases if _has(base | overrides, key)] or bases:
             base[key] = value

@@ -10,7 +10,7 @@ class Family:
     generator: str  # module:Class
     default_preset: str
     presets: dict[str, Keys]
-    has_presets: bool = True  # whether their names stand for anything
+    has_presets: bool = True  # false for a user's own model, whose two presets are the same defaults
 
 
 # The generator's own defaults are the released network.
@@ -82,7 +82,7 @@ def own_family(generator: str, width: int | None) -> Family:
 
 
 def subclass_family(generator: str, parent: Family, chosen: Keys) -> Family:
-    """Its parent's presets, but for the arguments whose value its own constructor has chosen."""
+    """A subclass has its parent's presets, without the arguments whose values its own constructor chooses."""
     width = {"model.width": chosen["width"]} if isinstance(chosen.get("width"), int) else {}
     presets = {
         preset: {key: value for key, value in keys.items() if key.removeprefix("model.") not in chosen} | width

@@ -1,11 +1,10 @@
-"""From the keys that a user gave to a run's whole, checked settings."""
+"""Turns the keys that a user gave into all the settings of a run, and checks them."""
 
-from sketchlab.config import generators
-from sketchlab.config.generators import family, inheritance_of, option_types, outline
+from sketchlab.config.generators import family, forwarded_options, inheritance_of, option_types, supplied
 from sketchlab.config.presets import FAMILIES
 from sketchlab.config.settings import Keys, ModelSettings, Section, Settings
 from sketchlab.config.terms import loss_option_types
-from sketchlab.config.validation import check_keys, validated
+from sketchlab.config.values import check_keys, validated
 from sketchlab.errors import UserError
 
 COMMON_KEYS = tuple(Settings().dotted())
@@ -13,7 +12,7 @@ COMMON_KEYS = tuple(Settings().dotted())
 
 def model_name(keys: Keys) -> str:
     name: str = keys.get("model.name", ModelSettings().name)
-    family(name)
+    family(name)  # refuses an unknown model
     return name
 
 
@@ -28,12 +27,12 @@ def known_keys(keys: Keys) -> tuple[str, ...]:
 
 
 def is_stored(keys: Keys) -> bool:
-    """Whether these are a run's whole settings, or all that drawing needs of them, and not what someone typed."""
+    """Whether these keys were stored with a run or a generator. Unlike typed ones, they are complete."""
     return all(key in keys for key in COMMON_KEYS if key.startswith(("model.", "data.")))
 
 
 def resolve(keys: Keys) -> Settings:
-    """Lays the keys over their model's preset."""
+    """The keys override their model's preset, which overrides the defaults."""
     name = model_name(keys)
     presets = family(name)
     _check_keys(keys)
@@ -51,7 +50,7 @@ def resolve(keys: Keys) -> Settings:
     for key, value in (defaults | keys | {"model.preset": preset}).items():
         section, _, field = key.partition(".")
         sections[section][field] = value
-    never_passed = generators.forwarded_options(name) - sections["model"].keys() if as_trained else set()
+    never_passed = forwarded_options(name) - sections["model"].keys() if as_trained else set()
     for section, options in option_sections(keys).items():
         given = {key: value for key, value in sections[section].items() if key in options.model_fields}
         sections[section] |= dict(validated(options, given, f"{section}."))
@@ -59,7 +58,6 @@ def resolve(keys: Keys) -> Settings:
     settings = validated(Settings, sections)
     if not as_trained:
         _check_generator(settings)
-    outline(settings)  # the constructor checks its own arguments
     return settings
 
 
@@ -67,7 +65,7 @@ def _check_generator(settings: Settings) -> None:
     model = settings.model
     if model.stages > 1 and model.options.get("inputs") == "masks" and family(model.name).has_presets:
         raise UserError("With model.inputs=masks a later stage cannot see the drawing before it. Set model.stages=1.")
-    _check_reachable(model.name, generators.supplied(settings, model.stages - 1), "This run")
+    _check_reachable(model.name, supplied(settings, model.stages - 1), "This run")
 
 
 def _check_reachable(name: str, values: Keys, source: str) -> None:

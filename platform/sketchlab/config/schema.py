@@ -1,16 +1,19 @@
-"""A JSON Schema of study files, for editors. It is made from the types, and widened to all that the loader reads."""
+"""Describes every key of a study file, from the types: as a JSON Schema for editors, and as a Markdown reference."""
 
 import inspect
+import json
 import re
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from pydantic import BaseModel
 
 from sketchlab.config.generators import generator_class, option_types
 from sketchlab.config.load import PHASES, STUDY_KEYS
-from sketchlab.config.presets import FAMILIES
-from sketchlab.config.settings import Settings
-from sketchlab.config.study import Study
+from sketchlab.config.presets import FAMILIES, own_family
+from sketchlab.config.resolve import resolve
+from sketchlab.config.settings import Keys, Settings
+from sketchlab.config.study import Ablation, Dimension, Search, Study
 
 Schema = dict[str, Any]
 
@@ -23,9 +26,39 @@ AS_TEXT = {
 SIZES = ("data.size", "eval.size")
 SIZE: Schema = {"type": ["string", "integer", "array"], "pattern": r"^\d+\s*([x×X,]\s*\d+)?$", "maxItems": 2}
 # The key that names the user's own code, whose arguments are further settings in the same section.
-DOORS = {"model": "name", "loss": "own"}
-OWN_ARGUMENT = rf"^({'|'.join(DOORS)})\."
+PLUGIN_KEYS = {"model": "name", "loss": "own"}
+OWN_ARGUMENT = rf"^({'|'.join(PLUGIN_KEYS)})\."
 TABLE = ["object", "null"]  # a heading with nothing under it is null
+BOUNDS = {"minimum": "≥", "exclusiveMinimum": ">", "maximum": "≤", "exclusiveMaximum": "<"}
+KINDS = {"string": "text", "array": "list", "object": "keys and values", "boolean": "`true`, `false`", "null": "`null`"}
+INTRODUCTION = """\
+# Settings
+
+This page is generated from the types by `sketchlab schema --markdown`.
+
+In a study, a run's settings stand under `base:`, nested (`model: {width: 16}`) or dotted (`model.width: 16`). On the
+command line they are `model.width=16`. A key that you give wins over the preset, and the preset over the default.
+[Your own model or loss term](own-code.md) adds its arguments as further settings.
+
+A value is read by the type of its setting:
+
+- In a name or other text, `1.10`, `042` and `no` stay as typed. `null` is no value, and `"null"` is the word.
+- As a number, `042` is 42 and `2e-4` is 0.0002. A switch is never a number, so turn a weight off with `0`.
+- A switch is `true`, `yes`, `on`, `1` or their opposites.
+
+One key with two values is refused, whether nested or dotted. Overriding is allowed: a base's keys override the
+study's, a mapping's override those that it merges with `<<`, the command line overrides the file, and a later
+`KEY=VALUE` overrides an earlier one with the same `KEY`.
+
+For completion and checks in an editor, save the JSON Schema beside your study with
+`sketchlab schema > study.schema.json` ([a copy](study.schema.json) is here), and start the study with this line:
+
+```yaml
+# yaml-language-server: $schema=study.schema.json
+```
+
+The schema checks keys and single values. `sketchlab plan` also checks how they fit together.
+"""
 
 
 def fields_of(part: type[BaseModel]) -> dict[str, Schema]:
@@ -45,11 +78,7 @@ def fields_of(part: type[BaseModel]) -> dict[str, Schema]:
 
 def run_fields() -> dict[str, Schema]:
     """The settings that every model has, by dotted key."""
-    return {
-        f"{section}.{name}": field
-        for section, part in fields_of(Settings).items()
-        for name, field in part["properties"].items()
-    }
+    return dict(_dotted(fields_of(Settings)))
 
 
 def generator_fields(model: str) -> dict[str, Schema]:
@@ -84,9 +113,9 @@ def study_schema() -> Schema:
     definitions = {"settings": _keys(settings, {}), "search": search, "ablation": ablation} | settings
     for section in Settings.model_fields:
         inside = {key.partition(".")[2]: _ref(key) for key in settings if key.startswith(f"{section}.")}
-        definitions[section] = {"type": TABLE, "properties": inside, "additionalProperties": section in DOORS}
-    for section in DOORS:
-        definitions |= _closed_door(section, list(definitions[section]["properties"]))
+        definitions[section] = {"type": TABLE, "properties": inside, "additionalProperties": section in PLUGIN_KEYS}
+    for section in PLUGIN_KEYS:
+        definitions |= _unknown_key_rules(section, list(definitions[section]["properties"]))
     return {
         "$schema": "https://json-schema.org/draft/2020-12/schema",
         "title": "A sketchlab study",
@@ -95,7 +124,7 @@ def study_schema() -> Schema:
         "additionalProperties": False,
         "allOf": [
             {"if": _everywhere(f"{section}-is-built-in"), "then": _everywhere(f"{section}-keys-are-known")}
-            for section in DOORS
+            for section in PLUGIN_KEYS
         ],
         "$defs": definitions,
     }
@@ -123,7 +152,7 @@ def _settings() -> dict[str, Schema]:
         if key in SIZES:
             size = {"anyOf": [SIZE, {"type": "null"}]} if "anyOf" in field else SIZE
             settings[key] = {"description": field["description"]} | size
-        elif field.get("type") == "array":  # of names, which may be one text with commas
+        elif field.get("type") == "array":  # a list of names may also be written as one text with commas
             field["type"] = ["array", "string"]
     settings["model.name"]["anyOf"] = [{"enum": list(FAMILIES)}, {"pattern": ":"}]
     # The user's generator may have an argument of the same name and another type, so these only make suggestions.
@@ -136,7 +165,7 @@ def _settings() -> dict[str, Schema]:
 
 
 def _keys(settings: dict[str, Schema], more: Schema) -> Schema:
-    """Settings, nested or dotted."""
+    """The schema of a mapping of settings, which may be nested or dotted."""
     return {
         "type": TABLE,
         "properties": {key: _ref(key) for key in (*Settings.model_fields, *settings)} | more,
@@ -145,15 +174,15 @@ def _keys(settings: dict[str, Schema], more: Schema) -> Schema:
     }
 
 
-def _closed_door(section: str, names: list[str]) -> dict[str, Schema]:
+def _unknown_key_rules(section: str, names: list[str]) -> dict[str, Schema]:
     """Unless a study names code of the user's own, an unknown key in this section is a mistake."""
     ours = {"not": {"type": "string", "pattern": ":"}}
-    door = DOORS[section]
+    key = PLUGIN_KEYS[section]
     return {
         f"{section}-is-built-in": {
             "properties": {
-                section: {"properties": {door: ours}},
-                f"{section}.{door}": ours | {"properties": {"choice": {"items": ours}}},
+                section: {"properties": {key: ours}},
+                f"{section}.{key}": ours | {"properties": {"choice": {"items": ours}}},
             }
         },
         f"{section}-keys-are-known": {
@@ -174,3 +203,75 @@ def _everywhere(definition: str) -> Schema:
         "ablation": {"properties": {"variants": {"additionalProperties": rule}}},
     }
     return {"properties": parts | {"bases": {"additionalProperties": rule | {"properties": parts}}}}
+
+
+def settings_reference() -> str:
+    fields, parts = run_fields(), [INTRODUCTION, "## A run\n"]
+    for section in Settings.model_fields:
+        inside = {key: field for key, field in fields.items() if key.startswith(f"{section}.")}
+        parts += [f"### {section}\n", _keys_table(inside)]
+    parts.append("## The built-in generators\n")
+    generators: dict[type, list[str]] = {}
+    for model in FAMILIES:
+        generators.setdefault(generator_class(model), []).append(model)
+    for models in generators.values():
+        parts += [f"### {', '.join(models)}\n", _keys_table(generator_fields(models[0]))]
+    parts += ["## Presets\n", "Where a preset differs from the defaults above. A star marks each model's default.\n"]
+    parts.append(_presets_table(fields))
+    study = {**fields_of(Study), "search": {"properties": fields_of(Search)}}
+    study["ablation"] = {"properties": fields_of(Ablation)}
+    parts += ["## The study's own keys\n", "In a file these are nested; on the command line, dotted.\n"]
+    parts.append(_keys_table(dict(_dotted(study))))
+    parts += ["### An entry of search.space\n", "It has one of `choice`, `log` and `range`.\n"]
+    return "\n".join([*parts, _keys_table(fields_of(Dimension))])
+
+
+def _dotted(fields: dict[str, Schema], prefix: str = "") -> Iterator[tuple[str, Schema]]:
+    for name, field in fields.items():
+        if "properties" in field:
+            yield from _dotted(field["properties"], f"{prefix}{name}.")
+        else:
+            yield prefix + name, field
+
+
+def _keys_table(fields: dict[str, Schema]) -> str:
+    rows = []
+    for key, field in fields.items():
+        default = field.get("default")
+        if key in SIZES and isinstance(default, list):
+            default = "x".join(map(str, default))
+        values = "HxW" if key in SIZES else _values(field)
+        rows.append([f"`{key}`", values, "" if default in (None, {}) else _code(default), field["description"]])
+    return _table(["key", "values", "default", "meaning"], rows)
+
+
+def _presets_table(fields: dict[str, Schema]) -> str:
+    columns: dict[str, Keys] = {}
+    for model, family in FAMILIES.items():
+        known = fields | generator_fields(model)
+        for preset, keys in family.presets.items():
+            values = resolve({"model.name": model, "model.preset": preset}).dotted()
+            title = f"{model} {preset}{' ★' if preset == family.default_preset else ''}"
+            columns[title] = {key: values[key] for key in keys if values[key] != known[key]["default"]}
+    columns["your own, if no subclass"] = own_family("", None).presets["paper"]
+    changed = sorted({key for column in columns.values() for key in column})
+    rows = ([f"`{key}`", *(_code(each[key]) if key in each else "" for each in columns.values())] for key in changed)
+    return _table(["key", *columns], rows)
+
+
+def _values(field: Schema) -> str:
+    if "anyOf" in field:
+        return " or ".join(map(_values, field["anyOf"]))
+    if "enum" in field:
+        return ", ".join(map(_code, field["enum"]))
+    limits = ", ".join(f"{sign} {field[bound]}" for bound, sign in BOUNDS.items() if bound in field)
+    return f"{KINDS.get(field['type'], field['type'])} {limits}".strip()
+
+
+def _code(value: object) -> str:
+    text = f"{value:g}" if isinstance(value, float) else value if isinstance(value, str) else json.dumps(value)
+    return f"`{text}`".replace('"', "")
+
+
+def _table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+    return "".join(f"| {' | '.join(cells)} |\n" for cells in (header, ["---"] * len(header), *rows))

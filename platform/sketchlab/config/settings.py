@@ -6,13 +6,12 @@ from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, PlainSerializer, field_validator
 
-from sketchlab.config.scalars import as_text, as_value, read
+from sketchlab.config.values import as_text, as_value, read
 from sketchlab.errors import suggest
-from sketchlab.metrics import METRICS
+from sketchlab.metrics import GAIN, GAIN_PARTS, METRICS
 
 Keys = dict[str, Any]  # settings by dotted key, such as {"model.width": 16}
 Precision = Literal["float32", "bfloat16"]
-Metric = Literal["scoot", "fsim", "fid", "nlda"]
 
 SMALLEST_SIDE, LARGEST_SIDE = 16, 4096  # Scoot is not defined below 16 pixels
 
@@ -36,7 +35,7 @@ def metric_name(metric: str) -> str:
 
 
 def _check_metrics(metrics: tuple[str, ...]) -> tuple[str, ...]:
-    taken = [*METRICS, "gain"]
+    taken = [*METRICS, GAIN.name]
     for metric in metrics:
         if ":" in metric:
             if metric_name(metric) in taken:
@@ -55,7 +54,7 @@ class Section(BaseModel):
     model_config = ConfigDict(
         frozen=True, extra="forbid", allow_inf_nan=False, serialize_by_alias=True, use_attribute_docstrings=True
     )
-    # A list or mapping is left as it was typed, for the section or setting that it holds to read.
+    # Whether the items of a list or mapping are read here. Otherwise the nested section or setting reads them later.
     looks_inside: ClassVar[bool] = False
 
     @field_validator("*", mode="wrap")
@@ -65,7 +64,7 @@ class Section(BaseModel):
 
 
 class Arguments(Section):
-    """Of a generator or loss term."""
+    """The arguments of a generator or loss term."""
 
     looks_inside = True
 
@@ -113,15 +112,15 @@ class LossSettings(OpenSection):
     perceptual: float = Field(0, ge=0)
     """The weight of the perceptual loss."""
     perceptual_network: str = "timm/vgg19_bn.tv_in1k"
-    """Its network: a timm model's hub name or folder."""
+    """The perceptual loss's network: a timm model's hub name or folder."""
     perceptual_layers: Annotated[tuple[str, ...], CommaSeparated] = Field(
         ("relu1_1", "relu3_4", "relu4_1"), min_length=1
     )
-    """The layers that it compares: a VGG's by their usual names, any other network's by their modules' names."""
+    """The layers that the perceptual loss compares: names like `relu1_1` for a VGG, and else names of modules."""
     own: str | None = None
     """A term of your own, as `package.module:name`: a function or module of (fake, real)."""
     own_weight: float = Field(1, ge=0)
-    """Its weight."""
+    """The weight of `loss.own`."""
 
 
 class TrainSettings(Section):
@@ -134,21 +133,21 @@ class TrainSettings(Section):
     decay: float = Field(1, gt=0, le=1)
     """The factor on both learning rates for the last part of training."""
     decay_after: float = Field(0.5, ge=0, le=1)
-    """The share of the epochs before that part."""
+    """The share of the epochs after which `train.decay` applies."""
     batch: int = Field(1, ge=1, le=4096)
     """Pairs in a step, for each worker."""
     seed: int = Field(0, ge=0, lt=2**31)
-    """Decides the first weights, the order of pairs, augmentation and dropout."""
+    """Decides the initial weights, the order of pairs, augmentation and dropout."""
     ema: float = Field(0, ge=0, lt=1)
     """The decay of a moving average of the generator's weights, which is then what is scored and kept. 0 is off."""
     diffaugment: bool = False
     """Differentiable augmentation of what the discriminator sees."""
     precision: Literal["auto", Precision] = "auto"
-    """`auto` is bfloat16 where the hardware gains from it, and is decided once for a study."""
+    """`auto` is bfloat16 on hardware where that is faster. It is decided once for a study."""
     cuda_graph: bool = False
     """Whether a one-worker run on a GPU replays its step as a CUDA graph. Run `make gpu-check` on your card first."""
     checkpoint_seconds: float | None = Field(None, ge=0)
-    """Between checkpoints, which wait for an epoch's end. By default 120, or 50 times what the last one took."""
+    """Seconds between checkpoints, saved at an epoch's end. By default 120, or 50 times the last save if longer."""
 
 
 class DataSettings(Section):
@@ -159,7 +158,7 @@ class DataSettings(Section):
     val: float = Field(0.15, ge=0, lt=1)
     """The share of training pairs kept for validation. With 0, the last epoch is kept."""
     direction: Literal["photo-to-sketch", "sketch-to-photo"] = "photo-to-sketch"
-    """What is drawn from what."""
+    """Which image of a pair is the input, and which is drawn."""
     flip: bool = False
     """Mirror half of the training pairs."""
     shift: float = Field(0, ge=0, lt=0.5)
@@ -169,17 +168,20 @@ class DataSettings(Section):
     mask_layout: Literal["helen11", "cagan19", "bisenet19"] | None = None
     """How the mask files number their classes, if not as our eight components."""
     sets: Annotated[tuple[str, ...], CommaSeparated] = ()
-    """Of pooled sets, or FS2K's styles, use only these."""
+    """If the data pools several sets, or has FS2K's styles, only these are used."""
 
     @property
     def channels(self) -> tuple[int, int]:
-        """Of the input and the output."""
+        """The channel counts of the input and the output."""
         return (3, 1) if self.direction == "photo-to-sketch" else (1, 3)
 
 
 class EvalSettings(Section):
-    metrics: Annotated[tuple[str, ...], CommaSeparated, AfterValidator(_check_metrics)] = ("scoot", "fsim", "fid")
-    """Of `scoot`, `fsim`, `fid`, `nlda` and your own `package.module:name`. Scoot and FSIM are always scored."""
+    metrics: Annotated[tuple[str, ...], CommaSeparated, AfterValidator(_check_metrics)] = Field(
+        ("scoot", "fsim", "fid"),
+        description=f"Any of `{'`, `'.join(METRICS)}`, and your own as `package.module:name`. "
+        f"Gain needs `{'` and `'.join(GAIN_PARTS)}`, so they are always scored.",
+    )
     fid_network: str = "canonical"
     """`canonical`, a timm model's hub name, or a local weights file."""
     every: int = Field(10, ge=1)
@@ -189,7 +191,7 @@ class EvalSettings(Section):
 
     @property
     def own_metrics(self) -> dict[str, str]:
-        """The user's, by the name under which each is reported."""
+        """The `module:name` of each of the user's metrics, by the name under which it is reported."""
         return {metric_name(metric): metric for metric in self.metrics if ":" in metric}
 
 

@@ -1,39 +1,29 @@
-"""What a study declares."""
+"""The types of a study file's own keys: its bases, searches, ablations, resources and budget."""
 
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
-from sketchlab.config.keys import flatten
-from sketchlab.config.scalars import as_text, as_value
-from sketchlab.config.settings import Keys, Metric, Section
-from sketchlab.config.validation import check_keys
-from sketchlab.errors import UserError
+from sketchlab.config.settings import Keys, Section
+from sketchlab.config.values import as_text, as_value, check_keys
+from sketchlab.config.yaml_text import flatten
+from sketchlab.metrics import METRICS
 
 BASE = "base"  # the name of the row without changes
 
-
-def _flat(changes: object) -> object:
-    try:
-        return flatten(changes) if isinstance(changes, dict) else changes
-    except UserError as error:
-        raise ValueError(str(error)) from None  # so that pydantic says where
-
-
-Changes = Annotated[Keys, BeforeValidator(_flat)]
+Changes = Annotated[Keys, BeforeValidator(lambda changes: flatten(changes) if isinstance(changes, dict) else changes)]
 FolderName = Annotated[str, Field(pattern=r"^\w[\w .+-]*$", max_length=80)]
 BaseName = Annotated[FolderName, BeforeValidator(as_text)]
 
 
 class Part(Section):
+    """A section of a study file. It suggests the nearest key in place of an unknown one."""
+
     @model_validator(mode="before")
     @classmethod
     def _suggest_the_nearest_key(cls, values: Any) -> Any:
         if isinstance(values, dict):
-            try:
-                check_keys(values, cls.model_fields)
-            except UserError as error:
-                raise ValueError(str(error)) from None
+            check_keys(values, cls.model_fields)
         return values
 
 
@@ -78,7 +68,7 @@ class Confirm(Part):
     top: int = Field(3, ge=1)
     """How many of the best trials are trained again before one is named the winner. 1 skips this."""
     seeds: int = Field(2, ge=1, le=100)
-    """On how many fresh seeds."""
+    """How many new seeds each of those trials is trained with."""
 
 
 class Search(Part):
@@ -97,12 +87,12 @@ class Seeds(Part):
     min: int = Field(5, ge=1, le=200)
     """Seeds that every row gets. `seeds: N` sets both this and `max`."""
     max: int = Field(10, ge=1, le=200)
-    """Seeds that an undecided row may get."""
+    """The most seeds that a row gets while its verdict is undecided."""
 
     @model_validator(mode="before")
     @classmethod
     def _fill_in(cls, value: Any) -> Any:
-        """A number stands for both ends, and an end that is left out gives way to the other."""
+        """A number sets both `min` and `max`. If only one is given, the other's default moves so that they fit."""
         if isinstance(value, int | str):
             return {"min": value, "max": value}
         if isinstance(counts := as_value(value), dict) and all(isinstance(count, int) for count in counts.values()):
@@ -118,14 +108,14 @@ class Seeds(Part):
 
 class Ablation(Part):
     variants: dict[str, Changes] = Field({}, max_length=50)
-    """The table's further rows: by name, the settings that each changes."""
+    """The rows besides the base. Each has a name, and the settings that it changes."""
     seeds: Seeds = Seeds()
     margin: float | None = Field(None, ge=0)
     """A smaller difference in the objective does not matter. By default 0.005, or 1 for FID."""
     retune: bool = False
     """Whether each variant gets a search of its own, as large as the base's."""
-    published: dict[str, dict[str, dict[Metric, float]]] = Field({})
-    """Values from a paper, as it prints them: by source, then row, then metric."""
+    published: dict[str, dict[str, dict[Literal[*METRICS], float]]] = Field({})  # type: ignore[valid-type]
+    """Scores from papers, in the units that they print, as `{source: {row: {metric: score}}}`."""
 
 
 class Base(Part):
@@ -148,17 +138,17 @@ class Base(Part):
         return self.search is not None and not self.search.scale
 
     def keys_of(self, row: str, searched: Keys, searching: bool = False) -> Keys:
-        """All that a run of this row is given. `searching` is for a trial or its confirmation."""
+        """The keys of a run of this row. With `searching`, the run is a trial or confirms one, and is scaled down."""
         return self.settings | (self.search_scale if searching else {}) | searched | self.rows[row]
 
     @property
     def seeds(self) -> Seeds:
-        """How often each row is trained after any search. Without an ablation: once, unless a trial was that run."""
+        """Without an ablation the base is trained once, or not at all if the search trained it at full size."""
         count = 0 if self.is_searched_in_full else 1
         return self.ablation.seeds if self.ablation else Seeds.model_construct(min=count, max=count)
 
     def tuned_by(self, row: str) -> str:
-        """The row from whose search's winner this row starts."""
+        """The row whose search chooses this row's settings: the row itself if it is retuned, and else the base."""
         return row if self.search_of(row) else BASE
 
     def search_of(self, row: str) -> Search | None:
@@ -166,11 +156,8 @@ class Base(Part):
         if row == BASE or self.search is None:
             return self.search
         space = {key: values for key, values in self.search.space.items() if key not in self.rows[row]}
-        return (
-            self.search.model_copy(update={"space": space})
-            if self.ablation and self.ablation.retune and space
-            else None
-        )
+        is_retuned = self.ablation and self.ablation.retune and space
+        return self.search.model_copy(update={"space": space}) if is_retuned else None
 
 
 class Resources(Part):
@@ -182,7 +169,6 @@ class Resources(Part):
     """CPUs, and so threads, for each worker."""
     concurrency: int | None = Field(None, ge=1)
     """Runs at once. By default as many as fit, up to 8."""
-
     timeout: float = Field(600, ge=1)
     """Seconds after which a DDP worker that keeps the others waiting counts as frozen, and its run is restarted."""
 
@@ -195,19 +181,19 @@ class Resources(Part):
 
 class Budget(Part):
     gpu_hours: float | None = Field(None, gt=0)
-    """For the whole study, across resumes. A worker without a GPU counts as one with."""
+    """The limit for the whole study, across resumes. An hour of a worker without a GPU also counts as a GPU hour."""
 
 
 class Study(Part):
     name: FolderName
     """The study's folder in `--out`. By default, the file's name."""
     bases: dict[BaseName, Base] = Field(min_length=1)
-    """Several bases by name, each with its own `base`, `search` and `ablation`, laid over the study's."""
+    """Several bases by name. Each may have its own `base`, `search` and `ablation`, which override the study's."""
     objective: Annotated[str, AfterValidator(str.lower)] = "gain"
     """`gain`, or one metric. It drives the search, the choice of checkpoint and the verdicts."""
     resources: Resources = Resources()
     budget: Budget = Budget()
     keep: Literal["ablation", "best", "all"] = "ablation"
-    """Whose generators are kept besides a search's leaders': every ablation run's, each row's best seed's, or all."""
+    """Which runs keep their generators, besides the best trials: all ablation runs, each row's best seed, or all."""
     upload_faces: bool = False
     """Whether pictures of faces are sent to the MLflow server or database that `MLFLOW_TRACKING_URI` names."""

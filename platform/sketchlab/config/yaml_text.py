@@ -1,22 +1,53 @@
-"""YAML as people write it, in a study file or after the `=` of a command line."""
+"""Reads YAML as people write it, in a study file or after the `=` on a command line, and flattens it to dotted keys."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import Any, ClassVar
 
 import yaml
 
-from sketchlab.config.keys import Merged
-from sketchlab.config.scalars import NUMBER_OR_SWITCH, number_or_switch
-from sketchlab.config.settings import Keys
+from sketchlab.config.settings import Keys, Settings
+from sketchlab.config.values import NUMBER_OR_SWITCH, SettingError, as_value, number_or_switch
 from sketchlab.errors import UserError
 
 MOST_VALUES = 20_000
 MOST_LEVELS = 50
-_CHARACTERS_A_VALUE = 100  # a long text counts as many values, or its aliases would escape the limit
+_CHARACTERS_A_VALUE = 100  # a long text counts as many values, so that copies of it are limited too
 _TAG = "tag:yaml.org,2002:"
-# {lr: 0,5}; and lists whose spaces show that some commas are decimal, as in [0,5, 1] and [1,5, 2,5]
+# Matches {lr: 0,5}, and lists whose spaces show that some commas are decimal, such as [0,5, 1] and [1,5, 2,5].
 _DECIMAL_COMMA = re.compile(r"\{.*: +\d+,\d+ *[,}].*|\[(?=.*, )(.*, )? *0,\d+ *(, .*)?\]|\[ *\d+,\d+(, +\d+,\d+)+ *\]")
+
+
+class Merged(dict[str, Any]):
+    """A YAML mapping with `<<`. Its own keys override those that it takes from an anchor."""
+
+    def __init__(self, own: Collection[str] = ()) -> None:
+        self.own = own
+
+
+def flatten(nested: Mapping[str, Any], prefix: str = "") -> Keys:
+    """{"model": {"width": 8}} and {"model.width": 8} both become the latter."""
+    own = {name: value for name, value in nested.items() if not isinstance(nested, Merged) or name in nested.own}
+    merged = {name: value for name, value in nested.items() if name not in own}
+    return dict(_entries(merged, prefix)) | each_once(_entries(own, prefix))
+
+
+def each_once(entries: Iterable[tuple[str, Any]]) -> Keys:
+    keys: Keys = {}
+    for key, value in entries:
+        if key in keys and as_value(keys[key]) != as_value(value):
+            raise SettingError(f"{key} is given twice, as {keys[key]} and as {value}. Remove one.")
+        keys[key] = value
+    return keys
+
+
+def _entries(nested: Mapping[str, Any], prefix: str) -> Iterator[tuple[str, Any]]:
+    for name, value in nested.items():
+        key = f"{prefix}{name}"
+        if isinstance(value, Mapping) and value:
+            yield from flatten(value, f"{key}.").items()
+        elif key not in Settings.model_fields or value not in (None, {}):  # a section may be left empty
+            yield key, value
 
 
 class _BeyondLimits(Exception):
@@ -43,7 +74,7 @@ class _Loader(yaml.SafeLoader):
         self._own_keys: dict[yaml.Node, list[str]] = {}  # of each mapping with `<<`
 
     def peek(self, index: int = 0) -> str:
-        """A tab separates like a space, as YAML has it. PyYAML alone takes none."""
+        """YAML allows a tab between tokens but PyYAML does not, so it is shown a space."""
         return self.buffer[self.pointer + index].replace("\t", " ")
 
     def scan_to_next_token(self) -> None:
@@ -54,7 +85,7 @@ class _Loader(yaml.SafeLoader):
             raise yaml.MarkedYAMLError(problem="indent with spaces, not tabs", problem_mark=self.get_mark())
 
     def compose_node(self, parent: yaml.Node | None, index: Any) -> yaml.Node:
-        """Counts each alias as the copy that it will become, before any copy is made."""
+        """Limits size and depth before aliases are expanded, by counting each alias as a copy of its anchor."""
         is_alias = self.check_event(yaml.AliasEvent)
         values_before, deepest_before = self._values, self._deepest
         self._depth += 1
@@ -133,7 +164,7 @@ def parse_yaml(text: str | bytes, source: str) -> Any:
 
 
 def parse_overrides(arguments: Iterable[str]) -> Keys:
-    """A key that is repeated takes its later value, as an option does, so that a script's can be overridden."""
+    """A repeated key takes its later value, as options do, so a user can override a value that a script passes."""
     keys: Keys = {}
     for argument in arguments:
         key, equals, value = argument.partition("=")

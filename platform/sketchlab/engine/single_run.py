@@ -6,12 +6,13 @@ from typing import Annotated
 import torch
 from pydantic import AfterValidator
 
+from sketchlab.config.generators import outline
 from sketchlab.config.imports import look_again
-from sketchlab.config.keys import flatten
 from sketchlab.config.resolve import resolve
 from sketchlab.config.settings import Keys
 from sketchlab.config.study import BASE, FolderName, Part, Resources
-from sketchlab.config.validation import validated
+from sketchlab.config.values import validated
+from sketchlab.config.yaml_text import flatten
 from sketchlab.engine.proposals import launch, propose
 from sketchlab.errors import MEMORY_ADVICE, OUT_OF_MEMORY, UserError
 from sketchlab.hardware import choose_device, fastest_precision
@@ -53,6 +54,7 @@ class SingleRun:
         if device is None and options.resources.gpus is not None:
             device = "cuda" if options.resources.gpus else "cpu"
         settings = resolve(keys)
+        outline(settings)  # the generator's constructor checks its own arguments
         self._data, self._test, self._device = data, test, choose_device(device)
         self._settings = settings.with_precision(fastest_precision(self._device))
         self._inputs = prepare_inputs([settings], options.objective, data, test)

@@ -6,7 +6,10 @@ from collections.abc import Mapping, Sequence
 
 import torch
 
+from sketchlab.config.check import possible_settings, within
+from sketchlab.config.generators import outline
 from sketchlab.config.settings import Settings
+from sketchlab.config.study import Base
 from sketchlab.config.terms import references
 from sketchlab.data.dataset import Dataset
 from sketchlab.errors import UserError, counted, some
@@ -21,6 +24,15 @@ from sketchlab.training.evaluation import Evaluator
 from sketchlab.training.timing import StepTimer
 
 PAIRS = 2
+
+
+def buildable_settings(base: Base) -> list[Settings]:
+    """The settings that this base's runs may get. Each generator is built, so its constructor checks its arguments."""
+    possible = list(possible_settings(base))
+    for place, settings in possible:
+        with within(place):
+            outline(settings)
+    return [settings for _, settings in possible]
 
 
 def try_own_code(settings: Settings, dataset: Dataset) -> None:

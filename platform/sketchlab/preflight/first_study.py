@@ -26,7 +26,9 @@ from sketchlab.progress import console, say
 
 LONG_SIDE, SHORTEST_SIDE = 64, 32
 SIDE_STEP = 16  # so that a model of the user's can halve an image four times
-PAIRS_SEEN, MOST_EPOCHS = 400, 12  # in one run
+FULL_SIZE = (256, 256)  # for a model of the user's that fails on small images
+PAIRS_SEEN, MOST_EPOCHS = 400, 12  # a run trains on about this many pairs, counted over its epochs
+MOST_VARIANTS = 2
 FEWEST_FOR_VALIDATION = 6
 MOST_FOR_FID = 300  # test pairs; with more, scoring would take longer than training
 SMALL_FID_NETWORK = "timm/resnet18.a1_in1k"
@@ -44,7 +46,7 @@ LOSS_VARIANT: dict[str, Keys] = {"L2 pixel loss": {"loss.pixel": "l2"}}
 
 
 @dataclass(frozen=True, kw_only=True)
-class Starter:
+class FirstStudy:
     source: str  # where the data lies
     dataset: Dataset
     model: str
@@ -55,14 +57,14 @@ class Starter:
 
     def text(self) -> str:
         counts = {split: len(self.dataset.rows(split)) for split in ("train", "val", "test")}
-        pairs, size, usual = counts["train"], _written(self.size), _written(usual_size(self.dataset))
+        pairs, size, usual = counts["train"], _size_text(self.size), _size_text(usual_size(self.dataset))
         epochs = max(1, min(MOST_EPOCHS, round(PAIRS_SEEN / pairs)))
         sets = sorted(set(self.dataset.sets))
         lines = [
             f"# A first study of {', '.join(f'{count} {split}' for split, count in counts.items() if count)} pairs, "
             f"mostly {usual}, {'with' if self.dataset.has_masks else 'without'} masks.",
             "# It is scaled down to end soon, so its scores show only that all works. Then raise the marked values.",
-            f"name: {_plain(self.name)}",
+            f"name: {_as_yaml(self.name)}",
             "base:",
             f"  model.name: {self.model}",
             *(["  model.width: 8  # raise: 64 in the papers"] if self._scales_as_in_the_papers else []),
@@ -72,7 +74,7 @@ class Starter:
             f"  data.size: {size}  # raise: height x width of what the network sees",
             *(["  data.val: 0  # too few pairs to keep some for validation"] if pairs < FEWEST_FOR_VALIDATION else []),
             *([f"  data.mask_layout: {self.mask_layout}"] if self.mask_layout else []),
-            *([f"  # data.sets: [{_plain(sets[0])}]  # to use only some of the {len(sets)} sets"] * (len(sets) > 1)),
+            *([f"  # data.sets: [{_as_yaml(sets[0])}]  # use only some of the {len(sets)} sets"] * (len(sets) > 1)),
             f"  eval.size: {size}  # remove, to score each image at its own size as papers do",
             f"  eval.every: {max(1, epochs // 3)}  # epochs between validations",
             *self._fid_lines(),
@@ -86,7 +88,7 @@ class Starter:
             "ablation:",
             "  seeds: 3  # raise: {min: 5, max: 10} decides more rows",
             "  variants:  # a row of the table for each, beside the base",
-            *(f"    {_plain(name)}: {json.dumps(keys).replace(chr(34), '')}" for name, keys in self.variants.items()),
+            *(f"    {_as_yaml(name)}: {json.dumps(keys).replace(chr(34), '')}" for name, keys in self.variants.items()),
         ]
         return "\n".join(lines) + "\n"
 
@@ -107,7 +109,7 @@ class Starter:
                 "  # This FID ranks runs, but cannot be compared with a paper's. For that, use `canonical`.",
                 f"  eval.fid_network: {self.fid_network}",
             ]
-        why = "no network for it could be had here" if fid_is_quick(self.dataset) else "it is slow on so many pairs"
+        why = "no network for it could be loaded here" if fid_is_quick(self.dataset) else "it is slow on so many pairs"
         return [f"  eval.metrics: [scoot, fsim]  # FID is left out, as {why}. Remove this line to score it"]
 
 
@@ -116,7 +118,7 @@ def usual_size(dataset: Dataset) -> Size:
 
 
 def small_size(dataset: Dataset) -> Size:
-    """Near the shape of most images."""
+    """A small size with about the proportions that most of the images have."""
     usual = usual_size(dataset)
     scale = min(1, LONG_SIDE / max(usual))
     height, width = (max(SHORTEST_SIDE, SIDE_STEP * round(side * scale / SIDE_STEP)) for side in usual)
@@ -128,7 +130,7 @@ def fid_is_quick(dataset: Dataset) -> bool:
 
 
 def likely_variants(model: str) -> dict[str, Keys]:
-    """A paper's own ideas, or each switch of the user's constructor turned the other way."""
+    """For a built-in model, its paper's ablations. For the user's, one variant for each switch of its constructor."""
     if model in FAMILIES:
         return VARIANTS.get(model, {})
     defaults = {name: field.default for name, field in option_types(model).model_fields.items()}
@@ -139,25 +141,21 @@ def likely_variants(model: str) -> dict[str, Keys]:
     }
 
 
-def _written(size: Size) -> str:
+def _size_text(size: Size) -> str:
     return f"{size[0]}x{size[1]}"
 
 
-def _plain(text: str) -> str:
+def _as_yaml(text: str) -> str:
     return text if re.fullmatch(r"[^\W\d][\w -]*", text) else json.dumps(text)
 
 
-MOST_VARIANTS = 2
-FULL_SIZE = (256, 256)  # for a model of the user's that takes no small images
-
-
-def first_study(source: str, model: str | None, mask_layout: str | None) -> Starter:
+def first_study(source: str, model: str | None, mask_layout: str | None) -> FirstStudy:
     if model:
         _check_model(model)
     dataset = _read(source, model, mask_layout)
     for note in dataset.notes:
         say(note)
-    study = Starter(
+    study = FirstStudy(
         source=label(source),
         dataset=dataset,
         model=model or ("cagan" if dataset.has_masks else "panet"),
@@ -166,12 +164,12 @@ def first_study(source: str, model: str | None, mask_layout: str | None) -> Star
         mask_layout=mask_layout,
         fid_network=None,
     )
-    if why := _objection(study, source):
+    if error := _error_in(study, source):
         study = replace(study, size=FULL_SIZE)
-        if study.model in FAMILIES or _objection(study, source):
-            raise why
+        if study.model in FAMILIES or _error_in(study, source):
+            raise error
     likely = likely_variants(study.model).items()
-    working = ((name, keys) for name, keys in likely if not _objection(replace(study, variants={name: keys}), source))
+    working = ((name, keys) for name, keys in likely if not _error_in(replace(study, variants={name: keys}), source))
     variants = dict(islice(working, MOST_VARIANTS)) or study.variants
     return replace(study, variants=variants, fid_network=_fid_network() if fid_is_quick(dataset) else None)
 
@@ -195,21 +193,21 @@ def _read(source: str, model: str | None, mask_layout: str | None) -> Dataset:
         return dataset
 
 
-def _objection(study: Starter, source: str) -> UserError | None:
+def _error_in(study: FirstStudy, source: str) -> UserError | None:
+    """The error with which `sketchlab run` would refuse this study, if any."""
     try:
         with console.capture():  # each try would repeat the notes on the data
-            SwitchChecker(
-                set_up(load_study(parse_yaml(study.text(), "The study")), source)
-            ).refuse_those_without_effect()
+            setup = set_up(load_study(parse_yaml(study.text(), "The study")), source)
+            SwitchChecker(setup).refuse_those_without_effect()
     except UserError as error:
         return error
     return None
 
 
 def _fid_network() -> str | None:
-    """The canonical one only if it is here already: it is large and slow, which a first study should not wait for."""
-    at_hand = [CANONICAL] if (cache_folder() / "weights" / FILENAME).is_file() else []
-    for network in (*at_hand, SMALL_FID_NETWORK):
+    """The canonical network is large, so it is chosen only if it has been downloaded already."""
+    downloaded = [CANONICAL] if (cache_folder() / "weights" / FILENAME).is_file() else []
+    for network in (*downloaded, SMALL_FID_NETWORK):
         with suppress(UserError):
             load_network(network, "cpu")
             return network

@@ -4,8 +4,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from sketchlab.config.generators import needs_masks, outline
-from sketchlab.config.imports import sources_of
-from sketchlab.config.own_code import top_of
+from sketchlab.config.imports import sources_of, top_of
 from sketchlab.config.settings import Keys, Settings
 from sketchlab.config.terms import metrics_of, objective_of, references
 from sketchlab.data.dataset import Dataset, prepare

@@ -7,13 +7,14 @@ from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 from platform import python_version
 
-from sketchlab.config.check import alternatives, place_of, within
+from sketchlab.config.check import place_of, within
 from sketchlab.config.resolve import resolve
 from sketchlab.config.settings import Keys, Precision, Settings
 from sketchlab.config.study import BASE, Base, Search, Study
 from sketchlab.data.source import label
 from sketchlab.data.splits import seen_in_training
 from sketchlab.errors import UserError
+from sketchlab.preflight.checks import buildable_settings
 from sketchlab.preflight.inputs import BaseInputs, prepare_inputs
 from sketchlab.progress import say
 from sketchlab.record.events import BUILT_IN, Allocation, Declared, Phase, Proposed
@@ -64,13 +65,7 @@ def set_up(study: Study, data: Path | str | None, need_weights: bool = True) -> 
     inputs = {}
     for name, base in study.bases.items():
         with within(place_of(study, name)):
-            possible = [
-                resolve(base.keys_of(row, searched, searching))
-                for row in base.rows
-                for searched in alternatives(base, row)
-                for searching in ((False, True) if base.search_scale else (False,))
-            ]
-            inputs[name] = prepare_inputs(possible, study.objective, data, test=True)
+            inputs[name] = prepare_inputs(buildable_settings(base), study.objective, data, test=True)
     announce(inputs, data, need_weights)
     return Setup(study, spec_of(study), data, inputs)
 

@@ -12,7 +12,7 @@ from mlflow.models import Model, ModelSignature
 from mlflow.types import Schema, TensorSpec
 
 from sketchlab.config.generators import outline
-from sketchlab.config.own_code import own_sources, top_of
+from sketchlab.config.imports import own_sources, top_of
 from sketchlab.config.resolve import resolve
 from sketchlab.config.settings import Settings
 from sketchlab.data.components import COMPONENTS
@@ -43,6 +43,7 @@ def log_generator(store: Store, experiment: str, history: History, run: Run, log
         # Drawing needs no other settings, nor the code of a loss term or metric.
         keys = {key: value for key, value in run.proposal.settings.items() if key.startswith(("model.", "data."))}
         settings = resolve(keys)
+        outline(settings)  # the user's constructor may no longer accept them
     except UserError as error:  # as when `sketchlab ui` is started far from the user's module
         say(f"The generator of {history.state.study.name} is not logged to MLflow as a model: {error}")
         return
