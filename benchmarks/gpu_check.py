@@ -24,8 +24,7 @@ from torch.testing import assert_close
 import gpu_rows
 from measure import write_parser
 from sketchlab.config.resolve import resolve
-from sketchlab.data.dataset import prepare
-from sketchlab.data.fitted import fitted
+from sketchlab.data.dataset import fitted, prepare
 from sketchlab.errors import UserError
 from sketchlab.hardware import choose_device, device_name, fastest_precision
 from sketchlab.inference.predictor import Predictor
@@ -120,7 +119,7 @@ def pretrained_kinds_of_network_equal_the_cpus(device, folder):
     images, loss = torch.rand(2, 1, 1, 32, 32, dtype=torch.float64), perceptual_on_a_resnet()
     assert_close(*(loss.to(place, torch.float64)(*images.to(place)).cpu() for place in (device, CPU)))
 
-    from sketchlab.data.faces.parser import FaceParser
+    from sketchlab.data.face_parser import FaceParser
 
     write_parser(folder)
     here = FaceParser(str(folder))(photos)

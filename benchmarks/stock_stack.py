@@ -25,8 +25,7 @@ from ray.tune.integration.ray_train import TuneReportCallback
 from ray.tune.search.optuna import OptunaSearch
 
 from sketchlab.cluster.session import session
-from sketchlab.data.dataset import prepare
-from sketchlab.data.fitted import fitted
+from sketchlab.data.dataset import fitted, prepare
 from sketchlab.data.splits import split
 from sketchlab.metrics import scoot
 from sketchlab.storage import Folder

@@ -43,13 +43,13 @@ def cached_file(name: str, write: Callable[[Path], object]) -> Path:
 
 @contextmanager
 def writing_to_cache() -> Iterator[None]:
-    """Blames a full disk on the cache. Libraries wrap that error in their own, so it is known by its words."""
+    """Reports a full disk as the cache's. Libraries wrap that error in their own, so it is recognised by its text."""
     try:
         yield
     except Exception as error:
         if not DISK_FULL.search(str(error)):
             raise
-        # Without those words, or a study would take it for its own disk.
+        # This message must not match DISK_FULL, or a study would report that its own disk is full.
         raise UserError(
             f"The disk that holds the cache in {cache_folder()} is full. Free some space (the cache can be deleted "
             "while nothing is running), or set SKETCHLAB_CACHE to a folder on another disk. Then run the command again."

@@ -15,38 +15,6 @@ from PIL.TiffImagePlugin import BITSPERSAMPLE, PHOTOMETRIC_INTERPRETATION, PLANA
 
 from sketchlab.errors import UserError
 
-WHITES = (1, *(2**bits - 1 for bits in (8, 10, 12, 14, 16, 31, 32)))
-OVERSHOOT = 0.25  # of the range: resampling and sharpening take floats a little beyond it
-DIMMEST = {1: 0, 255: 32}  # the least peak that speaks for these whites; for the others, half the white
-
-_WAY_OUT = "Save it with 8 bits a channel, or with 16 where white is 65535."
-
-
-def eight_bits(levels: NDArray[Any], span: tuple[int, int]) -> NDArray[np.uint8]:
-    """`span` holds the levels of black and of white."""
-    black, white = span
-    rounded: NDArray[np.floating] = np.rint((levels - black) * (255 / (white - black)))
-    return rounded.clip(0, 255).astype(np.uint8)
-
-
-def find_span(levels: NDArray[Any], path: Path) -> tuple[int, int]:
-    """The levels of black and of white: the narrowest usual range that holds the picture, if the picture fills it."""
-    if not np.isfinite(levels).all():
-        raise UserError(f"{path} holds NaN or infinite values, which are no grey. Fill them in. {_WAY_OUT}")
-    low, high, is_float = float(levels.min()), float(levels.max()), levels.dtype.kind == "f"
-    slack = OVERSHOOT if is_float else 0
-    if is_float and -1 - slack <= low <= -0.5 and high <= 1 + slack:  # as a generator gives them
-        return -1, 1
-    if not is_float and low >= 0 and high <= 65535 and not (levels % 257).any():  # 8 bits made 16, however dark
-        return 0, 65535
-    white = next((white for white in WHITES if high <= white * (1 + slack)), None)
-    if white and low >= -slack * white and (white == 65535 or high >= DIMMEST.get(white, white / 2)):
-        return 0, white
-    raise UserError(
-        f"{path} holds values from {low:g} to {high:g}, which do not show what black and white are. {_WAY_OUT}"
-    )
-
-
 Pixels = NDArray[np.uint8]
 Size = tuple[int, int]  # height, width
 
@@ -57,19 +25,28 @@ def _suffixes(names: str) -> frozenset[str]:
 
 _USUAL = _suffixes("bmp gif jfif jpeg jpg pgm png ppm tif tiff webp")
 _RARE = _suffixes("apng avif j2k jp2 jpe jpf jpx mpo pbm pcx pfm pnm qoi ras sgi tga")
-# These are listed too, so that they are refused by name and never pass unseen.
+# These cannot be read. They are listed so that such a file is refused with a message, instead of being skipped.
 _UNREADABLE = _suffixes("dcm exr hdr heic heif hif jxl jxr kra psb psd svg xcf")
 _CAMERA_RAW = _suffixes("arw cr2 cr3 crw dng nef nrw orf pef raf raw rw2 srw")
 IMAGE_SUFFIXES = _USUAL | _RARE | _UNREADABLE | _CAMERA_RAW
 MOST_PIXELS = 64_000_000
+THUMBNAIL_SIDE = 16
+MIN_COLOUR = 4.0  # `colourfulness` is at most 3 for CUFS's tinted sketches, and about 17 or more for most photos
 
 # TGA has no signature, so it is tried last.
 _FORMATS = ("BMP", "GIF", "JPEG", "PNG", "PPM", "TIFF", "WEBP", "AVIF", "JPEG2000", "PCX", "QOI", "SGI", "SUN", "TGA")
 _GREY_MODES = ("1", "L", "LA", "La")
 _CONVERT = "Convert it to PNG or JPEG, or remove it."
-_PROFILE_SHIFT = 8  # levels by which a colour profile must move mid-grey to be applied
+_PROFILE_SHIFT = 8  # a colour profile is applied only if it moves mid-grey by more than this many levels
 # Pillow keeps the high byte of 16-bit colour. Decoded in the other byte order, the file gives its low bytes.
 _OTHER_ORDER = {"B": "L", "L": "B", "N": "B" if sys.byteorder == "little" else "L"}
+
+# The levels that white may have in a file of more than 8 bits.
+_WHITES = (1, *(2**bits - 1 for bits in (8, 10, 12, 14, 16, 31, 32)))
+_OVERSHOOT = 0.25  # resampling and sharpening take floats beyond their range, by at most this share of it
+_MIN_PEAK = {1: 0, 255: 32}  # the brightest pixel must reach this level for that white, and half of any other white
+
+_SAVE_AGAIN = "Save it with 8 bits a channel, or with 16 where white is 65535."
 
 # MATLAB's weights, which the metrics' authors used. Pillow's own move a Scoot score by up to 0.002.
 GREY_WEIGHTS = np.array([0.298936021293775, 0.587043074451121, 0.114020904255103])
@@ -118,7 +95,7 @@ def _opened(path: Path) -> Iterator[ImageFile.ImageFile]:
             yield image
     except Image.DecompressionBombError:
         raise UserError(too_large) from None
-    except (OSError, SyntaxError, ValueError, RuntimeError, EOFError, IndexError) as error:  # each decoder has its own
+    except (OSError, SyntaxError, ValueError, RuntimeError, EOFError, IndexError) as error:  # varies by decoder
         if path.suffix.lower() in _UNREADABLE:
             raise UserError(f"{path} cannot be read: {path.suffix} files are not supported. {_CONVERT}") from error
         raise UserError(f"{path} cannot be read as an image ({error}). Replace the file, or remove it.") from error
@@ -131,7 +108,7 @@ def _upright(image: Image.Image) -> Image.Image:
 
 
 def _refuse_other_pictures(path: Path) -> None:
-    """Thumbnails and repeats of the first frame are no other pictures."""
+    """Refuses a file with several pages or frames. Thumbnails and repeats of the first frame are allowed."""
     with _opened(path) as image:
         first = image.convert("RGBA")
         for frame in ImageSequence.Iterator(image):
@@ -141,7 +118,7 @@ def _refuse_other_pictures(path: Path) -> None:
 
 
 def read_picture(path: Path) -> Pixels:
-    """A file as people see it: on white paper, since what lies under transparency is often black."""
+    """Reads a file as people see it. Transparency is laid on white, since the pixels under it are often black."""
     image = open_image(path)
     profile = image.info.get("icc_profile")
     image = _from_deep_grey(image, path) if image.mode.startswith(("I", "F")) else _from_deep_colour(image, path)
@@ -155,15 +132,39 @@ def read_picture(path: Path) -> Pixels:
     return from_pillow(shown.convert(mode))
 
 
+def _eight_bits(levels: NDArray[Any], span: tuple[int, int]) -> NDArray[np.uint8]:
+    """`span` holds the levels of black and of white."""
+    black, white = span
+    return rounded((levels - black) * (255 / (white - black)))
+
+
+def _find_span(levels: NDArray[Any], path: Path) -> tuple[int, int]:
+    """The levels of black and of white: the narrowest usual range that holds the picture, if the picture fills it."""
+    if not np.isfinite(levels).all():
+        raise UserError(f"{path} holds NaN or infinite values, which are no grey. Fill them in. {_SAVE_AGAIN}")
+    low, high, is_float = float(levels.min()), float(levels.max()), levels.dtype.kind == "f"
+    slack = _OVERSHOOT if is_float else 0
+    if is_float and -1 - slack <= low <= -0.5 and high <= 1 + slack:  # as a generator gives them
+        return -1, 1
+    if not is_float and low >= 0 and high <= 65535 and not (levels % 257).any():  # 8 bits widened to 16
+        return 0, 65535
+    white = next((white for white in _WHITES if high <= white * (1 + slack)), None)
+    if white and low >= -slack * white and (white == 65535 or high >= _MIN_PEAK.get(white, white / 2)):
+        return 0, white
+    raise UserError(
+        f"{path} holds values from {low:g} to {high:g}, which do not show what black and white are. {_SAVE_AGAIN}"
+    )
+
+
 def _from_deep_grey(image: Image.Image, path: Path) -> Image.Image:
-    """Pillow would clip these levels, and heeds neither WhiteIsZero nor a transparent level in them."""
+    """Converts grey of more than 8 bits. Pillow would clip it, and ignore WhiteIsZero and a transparent level."""
     levels: NDArray[Any] = np.asarray(image)
     tags = getattr(image, "tag_v2", {})
     if tags.get(BITSPERSAMPLE) == (32,) and tags.get(SAMPLEFORMAT, (1,)) == (1,):
         levels = levels.view(np.uint32)  # Pillow has only signed ones
     clear = levels == image.info.get("transparency", np.nan)
-    span = (0, 4095) if tags.get(BITSPERSAMPLE) == (12,) else find_span(np.where(clear, 0, levels), path)
-    pixels = eight_bits(levels, span)
+    span = (0, 4095) if tags.get(BITSPERSAMPLE) == (12,) else _find_span(np.where(clear, 0, levels), path)
+    pixels = _eight_bits(levels, span)
     if tags.get(PHOTOMETRIC_INTERPRETATION) == 0:
         pixels = 255 - pixels
     pixels[clear] = 255
@@ -171,7 +172,7 @@ def _from_deep_grey(image: Image.Image, path: Path) -> Image.Image:
 
 
 def _from_deep_colour(image: Image.Image, path: Path) -> Image.Image:
-    """Where 16-bit channels hold 14 bits or fewer, their high bytes are all but black. Other images are left alone."""
+    """Rescales 16-bit colour that uses 14 bits or fewer, which Pillow would read as almost black."""
     if image.mode not in ("RGB", "RGBA") or image.format not in ("PNG", "PPM", "TIFF"):
         return image
     high = np.asarray(image)
@@ -179,8 +180,8 @@ def _from_deep_colour(image: Image.Image, path: Path) -> Image.Image:
     if high[..., :channels].max() >= 64 or (low := _low_bytes(path)) is None:
         return image
     levels = (high.astype(np.uint16) << 8 | low)[..., :channels]
-    span = find_span(levels, path)
-    return image if span == (0, 65535) else Image.fromarray(eight_bits(levels, span))
+    span = _find_span(levels, path)
+    return image if span == (0, 65535) else Image.fromarray(_eight_bits(levels, span))
 
 
 def _low_bytes(path: Path) -> Pixels | None:
@@ -191,8 +192,8 @@ def _low_bytes(path: Path) -> Pixels | None:
         if ";16" not in raw_mode and not (image.format == "PPM" and options[0][-1] == 65535):
             return None
         if image.format == "PPM" or getattr(image, "tag_v2", {}).get(PLANAR_CONFIGURATION) == 2:
-            raise UserError(f"{path} holds 16-bit colour that is all but black, and may be 12 bits. Save it as a PNG.")
-        # Grey with alpha has no other order, but its four bytes can be taken as they lie.
+            raise UserError(f"{path} holds 16-bit colour that is almost black, and may be 12 bits. Save it as a PNG.")
+        # Grey with alpha has no other order, but its four bytes can be read as four channels.
         other = "RGBA" if raw_mode == "LA;16B" else raw_mode[:-1] + _OTHER_ORDER[raw_mode[-1]]
         image.tile = [tile._replace(args=(other, *own[1:])) for tile, own in zip(image.tile, options, strict=True)]
         low = np.asarray(_upright(image))
@@ -202,7 +203,7 @@ def _low_bytes(path: Path) -> Pixels | None:
 def _through_profile(image: Image.Image, profile: bytes) -> Image.Image | None:
     """The image in sRGB, if its profile changes the tones: printer's inks, linear light, ProPhoto.
 
-    sRGB, Display P3 and Adobe RGB do not, and are read as they lie, as other training code reads them.
+    sRGB, Display P3 and Adobe RGB do not, and are read unchanged, as other training code reads them.
     """
     mode = "CMYK" if image.mode == "CMYK" else "L" if image.mode in _GREY_MODES else "RGB"
     try:
@@ -215,6 +216,11 @@ def _through_profile(image: Image.Image, profile: bytes) -> Image.Image | None:
     return transform.apply(image.convert(mode))
 
 
+def rounded(values: NDArray[np.floating]) -> Pixels:
+    pixels: Pixels = np.rint(values).clip(0, 255).astype(np.uint8)
+    return pixels
+
+
 def from_pillow(image: Image.Image) -> Pixels:
     return np.atleast_3d(np.array(image))
 
@@ -225,6 +231,10 @@ def to_pillow(pixels: Pixels) -> Image.Image:
 
 def size_of(pixels: Pixels) -> Size:
     return pixels.shape[0], pixels.shape[1]
+
+
+def size_text(pixels: Pixels) -> str:
+    return f"{pixels.shape[0]}x{pixels.shape[1]}"
 
 
 def grey(pixels: Pixels) -> Pixels:
@@ -240,6 +250,22 @@ def rgb(pixels: Pixels) -> Pixels:
 
 def resize(pixels: Pixels, size: Size, method: Image.Resampling = Image.Resampling.BICUBIC) -> Pixels:
     return pixels if size_of(pixels) == size else from_pillow(to_pillow(pixels).resize(size[::-1], method))
+
+
+def thumbnail(pixels: Pixels, margin: float = 0) -> NDArray[np.uint8]:
+    """A small grey copy, without the share `margin` on every side."""
+    image = to_pillow(pixels).convert("L")
+    box = margin * image.width, margin * image.height, (1 - margin) * image.width, (1 - margin) * image.height
+    return np.asarray(image.resize((THUMBNAIL_SIDE, THUMBNAIL_SIDE), Image.Resampling.BILINEAR, box))
+
+
+def colourfulness(pixels: Pixels) -> float:
+    """The variation in colour that brightness does not explain, in levels. Tinted paper and coloured ink give 0."""
+    channels = pixels.reshape(-1, pixels.shape[2]).T.astype(np.float32)
+    channels -= channels.mean(1, keepdims=True)
+    levels = channels.mean(0)
+    rest = channels - np.outer(channels @ levels / (levels @ levels + 1e-6), levels)
+    return float(np.sqrt(np.square(rest).mean(1).max()))
 
 
 def encode_png(pixels: Pixels) -> bytes:

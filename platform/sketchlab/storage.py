@@ -66,26 +66,25 @@ class Folder:
         return Path(self.path) if isinstance(self.filesystem, fs.LocalFileSystem) else None
 
     def patient(self) -> "Folder":
-        """The same folder, for work that should outlast an outage. A wrong address is still refused now."""
+        """The same folder, but its requests are retried during an outage. A wrong address is still refused at once."""
         self.names()
         return replace(self, patience=OUTAGE_SECONDS)
 
     def names(self) -> list[str]:
         selector = fs.FileSelector(self.path, allow_not_found=True)
-        entries = self._ask(lambda: self.filesystem.get_file_info(selector))
+        entries = self._with_retries(lambda: self.filesystem.get_file_info(selector))
         return sorted(entry.base_name for entry in entries if not entry.base_name.startswith("."))
 
     def has(self, name: str) -> bool:
-        return bool(
-            self._ask(lambda: self.filesystem.get_file_info(f"{self.path}/{name}")).type != fs.FileType.NotFound
-        )
+        info = self._with_retries(lambda: self.filesystem.get_file_info(f"{self.path}/{name}"))
+        return bool(info.type != fs.FileType.NotFound)
 
     def read(self, name: str) -> bytes:
         def whole() -> bytes:
             with self.filesystem.open_input_stream(f"{self.path}/{name}", compression=None) as stream:
                 return bytes(stream.read())
 
-        return self._ask(whole)
+        return self._with_retries(whole)
 
     def write(self, name: str, content: bytes) -> None:
         with self.staged(name) as path:
@@ -93,7 +92,7 @@ class Folder:
 
     def remove(self, name: str) -> None:
         with suppress(FileNotFoundError):
-            self._ask(lambda: self.filesystem.delete_file(f"{self.path}/{name}"))
+            self._with_retries(lambda: self.filesystem.delete_file(f"{self.path}/{name}"))
 
     def remove_if_empty(self) -> None:
         if self.local:
@@ -105,7 +104,9 @@ class Folder:
             self.download(name, path)
 
     def download(self, name: str, target: Path) -> None:
-        self._ask(lambda: fs.copy_files(f"{self.path}/{name}", str(target), self.filesystem, fs.LocalFileSystem()))
+        self._with_retries(
+            lambda: fs.copy_files(f"{self.path}/{name}", str(target), self.filesystem, fs.LocalFileSystem())
+        )
 
     @contextmanager
     def fetched(self, name: str) -> Iterator[Path]:
@@ -124,7 +125,7 @@ class Folder:
             with tempfile.TemporaryDirectory() as scratch:
                 source, target = f"{scratch}/file", f"{self.path}/{name}"
                 yield Path(source)
-                self._ask(lambda: fs.copy_files(source, target, fs.LocalFileSystem(), self.filesystem))
+                self._with_retries(lambda: fs.copy_files(source, target, fs.LocalFileSystem(), self.filesystem))
             return
         final = self.local / name
         final.parent.mkdir(parents=True, exist_ok=True)
@@ -138,42 +139,58 @@ class Folder:
             partial.unlink(missing_ok=True)
 
     def sweep(self) -> None:
-        """Removes what killed writers left half written. Nobody may be writing here."""
+        """Removes the partial files that killed writers left. Call it only while nothing is writing to the folder."""
         for pattern in (".*.partial", ".tmp*"):  # ours, and safetensors' own
             for partial in self.local.rglob(pattern) if self.local else ():
                 partial.unlink(missing_ok=True)
 
-    def _ask(self, request: Callable[[], T]) -> T:
-        deadline = None
+    def _with_retries(self, request: Callable[[], T]) -> T:
+        deadline, attempt = None, 0
         while True:
             try:
                 return request()
             except OSError as error:
                 if isinstance(error, FileNotFoundError) or DISK_FULL.search(str(error)):
                     raise
-                if self.local or REFUSED.search(str(error)) or time.monotonic() >= (deadline or self._deadline()):
-                    raise UserError(
-                        f"{self} cannot be used: {error}\nCheck the location and its permissions."
-                    ) from None
-                if deadline is None:
-                    deadline = self._deadline()
-                    _say_once_a_minute(
-                        f"The bucket does not answer. Waiting for it, up to {self.patience / 60:.0f} minutes.",
-                        int(time.time() // 60),
-                    )
+                deadline = deadline or time.monotonic() + self.patience
+                if self.local or REFUSED.search(str(error)) or time.monotonic() >= deadline:
+                    advice = "Check the location and its permissions."
+                    raise UserError(f"{self} cannot be used: {error}\n{advice}") from None
+                if attempt == 0:
+                    waiting = f"The bucket does not answer. Waiting for it, up to {self.patience / 60:.0f} minutes."
+                    _say_once_a_minute(waiting, int(time.time() // 60))
+                attempt += 1
                 time.sleep(RETRY_SECONDS)
 
-    def _deadline(self) -> float:
-        return time.monotonic() + self.patience
+
+def make_writable_folder(folder: Path) -> None:
+    """Creates a local output folder and tries writing to it, so that a command fails before its slow work."""
+    with _writing_output(folder):
+        folder.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=folder).close()
+
+
+def write_file(path: Path, content: bytes) -> None:
+    """Writes a local output file whole, or not at all."""
+    with _writing_output(path):
+        Folder.at(path.parent).write(path.name, content)
+
+
+@contextmanager
+def _writing_output(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise UserError(f"{path} cannot be written ({error.strerror}). Choose another folder with --out.") from error
 
 
 def bare_uri(text: str) -> str:
-    """Without its credentials and options. Text that holds no URI is left as it is."""
+    """The URI without its credentials and options. Text that holds no URI is left as it is."""
     start, separator, rest = text.partition("://")
     return start + separator + rest.rpartition("@")[2].partition("?")[0]
 
 
 @lru_cache(maxsize=1)
 def _say_once_a_minute(message: str, minute: int) -> None:
-    """Several threads meet the same outage."""
+    """Several threads meet the same outage. The cache drops repeats within the same `minute`."""
     say(message)

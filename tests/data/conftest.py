@@ -2,8 +2,8 @@ import zlib
 
 import numpy as np
 import pytest
-from PIL import Image
 
+from data.scenes import save
 from sketchlab.data.dataset import prepare
 from sketchlab.images import to_pillow
 
@@ -17,8 +17,7 @@ def add_pairs():
             rng = np.random.default_rng(zlib.crc32(name.encode()))
             images = [rng.integers(0, 256, (*size, 3)), rng.integers(0, 256, size), rng.integers(0, 8, size)]
             for role, pixels in zip(folders, images[: 3 if masks else 2], strict=False):
-                (folder / role).mkdir(parents=True, exist_ok=True)
-                Image.fromarray(pixels.astype(np.uint8)).save(folder / role / f"{name}.png")
+                save(folder / role / f"{name}.png", pixels.astype(np.uint8))
         return folder
 
     return add
@@ -33,8 +32,7 @@ def add_cartoons():
         for name, row in (numbers if isinstance(numbers, dict) else {f"p{n:02}": n for n in numbers}).items():
             for role, pixels, change in (("photos", faces.photo(row), photo), ("sketches", faces.sketch(row), sketch)):
                 image = to_pillow(pixels).resize((80, 100))
-                (folder / role).mkdir(parents=True, exist_ok=True)
-                (change(image) if change else image).save(folder / role / f"{name}{suffix}", compress_level=1)
+                save(folder / role / f"{name}{suffix}", np.array(change(image) if change else image))
         return folder
 
     return add

@@ -5,8 +5,7 @@ from numpy.testing import assert_array_equal
 from sketchlab.data import canvas
 from sketchlab.data.canvas import place, place_masks, restore
 from sketchlab.data.components import from_labels
-from sketchlab.data.dataset import prepare
-from sketchlab.data.fitted import fitted
+from sketchlab.data.dataset import fitted, prepare
 
 
 @pytest.mark.parametrize("seed", range(20))
@@ -73,6 +72,6 @@ def test_fitted_rows_are_the_placed_images_for_each_size_and_fit(faces):
 
 def test_fitted_images_are_made_once_with_or_without_masks(faces, monkeypatch):
     with_masks = fitted(prepare(faces), (8, 8), "pad")
-    monkeypatch.delattr("sketchlab.data.fitted.place")
+    monkeypatch.delattr("sketchlab.data.dataset.place")
     without = fitted(prepare(faces, masks=False), (8, 8), "pad")
     assert (without.photos.filename, without.masks) == (with_masks.photos.filename, None)

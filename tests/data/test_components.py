@@ -8,7 +8,7 @@ from scipy import ndimage
 from scipy.io import savemat
 
 from sketchlab.data import cartoons
-from sketchlab.data.components import read_masks
+from sketchlab.data.mask_files import read_masks
 from sketchlab.errors import UserError
 
 # The component of each class in turn; a dash is none.

@@ -101,7 +101,7 @@ def test_test_pairs_seen_in_training_are_named_without_reading_pixels(tmp_path, 
 
 @pytest.mark.parametrize("seed", range(3))
 def test_the_tree_finds_what_comparing_all_with_all_finds(seed):
-    from sketchlab.data.overlap import _alike
+    from sketchlab.data.overlap import _similar_rows
 
     rng = np.random.default_rng(seed)
     originals = 128 + rng.normal(size=(30, 256)) * rng.uniform(10, 50, (30, 1))
@@ -109,5 +109,5 @@ def test_the_tree_finds_what_comparing_all_with_all_finds(seed):
     thumbnails = (originals[rng.integers(30, size=200)] + noise).clip(0, 255).astype(np.uint8)
     distances = np.sqrt(np.square(thumbnails[:, None].astype(int) - thumbnails).mean(2))
     expected = np.argwhere(distances <= np.minimum(2, 0.05 * thumbnails.std(1))[:, None]).tolist()
-    assert set(_alike(thumbnails)) == set(map(tuple, expected))
+    assert set(_similar_rows(thumbnails)) == set(map(tuple, expected))
     assert 300 < len(expected) < 1200

@@ -10,7 +10,7 @@ from numpy.testing import assert_array_equal
 from PIL import Image
 from scipy.io import savemat
 
-from sketchlab.data.dataset import Dataset, prepare
+from sketchlab.data.dataset import Dataset, prepare, source_and_target
 from sketchlab.data.splits import split
 from sketchlab.errors import UserError
 
@@ -35,6 +35,13 @@ def test_grey_photos_and_colour_sketches_get_the_usual_channels(faces):
     half_black("RGB", (255, 0, 0)).save(faces / "train/sketches/anna.png")
     dataset = prepare(faces)
     assert (dataset.photo(0)[0, 0].tolist(), dataset.sketch(0)[0, 0].tolist()) == ([9, 9, 9], [76])
+
+
+def test_the_direction_says_which_picture_is_the_source():
+    assert [source_and_target("p", "s", way) for way in ("photo-to-sketch", "sketch-to-photo")] == [
+        ("p", "s"),
+        ("s", "p"),
+    ]
 
 
 def test_pixels_are_never_copied(faces):
@@ -150,7 +157,7 @@ def test_a_given_validation_split_is_kept_and_other_sets_get_a_drawn_one(tmp_pat
 
 
 def test_rows_are_found_across_batches(faces, monkeypatch):
-    monkeypatch.setattr("sketchlab.data.arrow._BATCH_BYTES", 900)
+    monkeypatch.setattr("sketchlab.data.dataset._BATCH_BYTES", 900)
     dataset = prepare(faces)
     assert pa.ipc.open_file(dataset.path).num_record_batches == 3
     for row, name in enumerate(dataset.names):

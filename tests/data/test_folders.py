@@ -2,7 +2,9 @@ import shutil
 
 import pytest
 
-from sketchlab.data.folders import discover
+from sketchlab.data import readers
+from sketchlab.data.discovery import discover
+from sketchlab.data.pairing import Listing, Pair
 from sketchlab.errors import UserError
 
 
@@ -99,6 +101,16 @@ def test_two_folders_in_one_role_are_a_problem(faces):
     shutil.copytree(faces / "train/photos", faces / "train/images")
     [problem] = discover(faces).problems
     assert "same role" in problem
+
+
+def test_a_new_layout_needs_only_an_entry_in_the_table_of_readers(tmp_path, add_pairs, monkeypatch):
+    def read(photos, masks):
+        return {"": Listing([Pair("train", path, path.parents[1] / "back" / path.name, None) for path in photos])}
+
+    add_pairs(tmp_path / "archive", "abcde", folders=("front", "back"))
+    monkeypatch.setattr(readers, "READERS", [readers.Reader(lambda folder: sorted(folder.glob("front/*")), read)])
+    for listing in (discover(tmp_path), discover(tmp_path / "archive")):
+        assert (len(names(listing, "train")), len(names(listing, "test")), listing.problems) == (4, 1, [])
 
 
 @pytest.mark.parametrize("place", ["missing", "faces/train/photos"])

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from sketchlab.data.folders import discover
+from sketchlab.data.discovery import discover
 
 PEOPLE = "abcdefghij"
 TRAIN, TEST = PEOPLE[:7], PEOPLE[7:]

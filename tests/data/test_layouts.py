@@ -11,8 +11,8 @@ from PIL import Image
 from pyarrow import parquet
 
 from sketchlab.data.dataset import prepare
-from sketchlab.data.faces.listing import mask_folder
-from sketchlab.data.folders import discover
+from sketchlab.data.discovery import discover
+from sketchlab.data.folders import mask_folder
 from sketchlab.errors import UserError
 
 PEOPLE = {1: "train", 2: "train", 10: "train", 11: "train", 3: "test", 20: "test"}
@@ -122,9 +122,8 @@ def test_masks_are_found_where_the_masks_command_puts_them(tmp_path, layout):
 
 def test_grey_halves_are_asked_about(tmp_path):
     for number in range(3):
-        Image.fromarray(np.hstack([sketch_of(9 * number), sketch_of(100 + 9 * number)])).save(
-            tmp_path / f"{number}.png"
-        )
+        halves = sketch_of(9 * number), sketch_of(100 + 9 * number)
+        Image.fromarray(np.hstack(halves)).save(tmp_path / f"{number}.png")
     with pytest.raises(UserError, match=r"Colour does not show.*order\.txt"):
         prepare(tmp_path)
     for order, level in [("Sketch, photo\r\n", 200), ("photo sketch", 100)]:

@@ -4,7 +4,7 @@ import pytest
 from PIL import Image
 
 from sketchlab.data.dataset import prepare
-from sketchlab.data.folders import discover
+from sketchlab.data.discovery import discover
 from sketchlab.data.splits import split
 from sketchlab.errors import UserError
 

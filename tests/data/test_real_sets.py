@@ -4,12 +4,14 @@ import json
 from collections import Counter
 from pathlib import Path
 
+import numpy as np
 import pytest
-from PIL import Image, ImageOps
+from PIL import Image
 
+from data.scenes import save
 from sketchlab.data import splits as splitting
 from sketchlab.data.dataset import prepare
-from sketchlab.data.folders import discover
+from sketchlab.data.discovery import discover
 from sketchlab.errors import UserError
 
 # All that could be read before the checks on pixels. For training, validation and test: hashes of names and pixels.
@@ -118,16 +120,13 @@ def test_the_two_copies_of_cuhk_are_kept_together_despite_their_borders(shared):
 @pytest.mark.parametrize("source", ["cufs/AR", "fs2k-sample"])
 def test_real_sketches_on_black_with_grey_photos_are_accepted_unless_swapped_or_mixed(shared, tmp_path, source):
     pairs = discover(shared / "data" / source).pairs[-40:]
+    greys = [[np.array(Image.open(path).convert("L")) for path in (pair.photo, pair.sketch)] for pair in pairs]
 
     def written(name, roles, inverted):
-        for number, pair in enumerate(pairs):
+        for number, (photo, sketch) in enumerate(greys):
             part = "train" if number % 2 else "test"
-            photo, sketch = (Image.open(path).convert("L") for path in (pair.photo, pair.sketch))
-            for role, image in zip(
-                roles, (photo, ImageOps.invert(sketch) if part in inverted else sketch), strict=True
-            ):
-                (tmp_path / name / part / role).mkdir(parents=True, exist_ok=True)
-                image.save(tmp_path / name / part / role / f"{number}.bmp")
+            for role, image in zip(roles, (photo, 255 - sketch if part in inverted else sketch), strict=True):
+                save(tmp_path / name / part / role / f"{number}.bmp", image)
         return tmp_path / name
 
     for inverted in ((), ("train", "test")):

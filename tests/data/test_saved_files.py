@@ -6,10 +6,11 @@ import pytest
 from numpy.testing import assert_array_equal
 from PIL import Image, ImageCms
 
+from data import scenes
 from sketchlab.data import cartoons
 from sketchlab.data.dataset import prepare
 from sketchlab.errors import UserError
-from sketchlab.images import read_picture, to_pillow
+from sketchlab.images import read_picture
 
 LEVELS = np.arange(120, dtype=np.uint8).reshape(12, 10) * 2
 CLEAN = Image.fromarray(LEVELS)
@@ -233,8 +234,7 @@ def test_a_training_image_saved_again_as_a_test_image_is_noted(tmp_path):
         ("test/{}/cleo.webp", cleo, anna),
     ]:
         for role, pixels in [("photos", photo.photo), ("sketches", sketch.sketch)]:
-            (tmp_path / name.format(role)).parent.mkdir(parents=True, exist_ok=True)
-            to_pillow(pixels).save(tmp_path / name.format(role), quality=60)
+            scenes.save(tmp_path / name.format(role), pixels, quality=60)
     photos, sketches = prepare(tmp_path).notes
     assert photos.endswith(": ben (as anna).")
     assert sketches.endswith(": cleo (as anna).")

@@ -9,8 +9,7 @@ import torch.distributed as dist
 from torch.testing import assert_close
 
 from sketchlab.config.resolve import resolve
-from sketchlab.data.dataset import prepare
-from sketchlab.data.fitted import fitted
+from sketchlab.data.dataset import fitted, prepare
 from sketchlab.inference.predictor import Predictor
 from sketchlab.record.events import Reported
 from sketchlab.record.run_files import GENERATOR, checkpoint_name, checkpoints

@@ -12,8 +12,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_map_only
 
 from sketchlab.config.resolve import resolve
-from sketchlab.data.dataset import prepare
-from sketchlab.data.fitted import fitted
+from sketchlab.data.dataset import fitted, prepare
 from sketchlab.errors import UserError
 from sketchlab.training.batches import Batches
 from sketchlab.training.distributed import ProcessGroup

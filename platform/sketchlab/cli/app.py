@@ -9,13 +9,11 @@ from typing import Annotated
 
 import typer
 
-from sketchlab.cli.align import align
 from sketchlab.cli.bench import bench
-from sketchlab.cli.data import data
+from sketchlab.cli.data import align, data, masks
 from sketchlab.cli.draw import draw
 from sketchlab.cli.figure import figure
 from sketchlab.cli.init import init, schema
-from sketchlab.cli.masks import masks
 from sketchlab.cli.plan import plan
 from sketchlab.cli.report import report
 from sketchlab.cli.run import run

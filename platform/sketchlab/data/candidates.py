@@ -1,4 +1,4 @@
-"""What `score` must know about a folder of drawings, and a study knows from its settings: their fit and direction."""
+"""Works out for `score` what a study knows from its settings: how drawings were fitted, and their direction."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -8,21 +8,20 @@ from statistics import fmean
 import numpy as np
 from PIL import Image
 
-from sketchlab.data.canvas import middle, window
+from sketchlab.data.canvas import middle, scaled_to_fit, window
 from sketchlab.errors import UserError, some
-from sketchlab.images import Pixels, Size, grey, open_image, read_picture, resize, rgb, size_of
+from sketchlab.images import MIN_COLOUR, Pixels, Size, colourfulness, grey, open_image, read_picture, resize, size_of
 
 Files = Sequence[tuple[Path, Path]]  # reference, candidate
 
-# Each PNG of `draw` says what it was drawn by and from, so no separate list can fall out of step with the pictures.
+# `draw` stores its model and its input in each PNG under these keys, since a separate list could go out of date.
 MODEL_MARK, INPUT_MARK = "sketchlab model", "sketchlab input"
 
-SAMPLES = 32  # pairs from which a set is judged
-COARSE = (48, 48)  # at which a drawing has its reference's outlines, but not its strokes or its noise
-# On CUHK and FS2K, even the untouched photos correlate by 0.5 or more under the right fit, and lead by over 0.2.
-LEAST_CORRELATION, LEAST_LEAD = 0.25, 0.1
-SLIGHT_STRETCH = 1.1  # 250x200 drawn at 128x96 is stretched by 1.07, too little for its content to show
-MOST_TINT = 1.2  # the median `_colour` is under 0.5 for CUFS's tinted sketches, and over 3 for its and FS2K's photos
+SAMPLES = 32  # at most this many pairs are looked at
+COARSE = (48, 48)  # at this size a drawing shows its reference's outlines, but not its strokes or its noise
+# On CUHK and FS2K, even untouched photos correlate by 0.5 or more under the right fit, and 0.2 more than under others.
+MIN_CORRELATION, MIN_LEAD = 0.25, 0.1
+SLIGHT_STRETCH = 1.1  # 250x200 drawn at 128x96 is stretched by 1.07, which is too little to detect
 
 
 class Fitter:
@@ -42,16 +41,15 @@ class Fitter:
 
 
 def _are_proportional(first: Size, second: Size) -> bool:
-    """But for the rounding of each side."""
+    """Whether two sizes have the same proportions, allowing for the rounding of each side."""
     (height, width), (full_height, full_width) = sorted((first, second))
     return abs(height * full_width - width * full_height) <= (full_height + full_width) / 2
 
 
 def _window(original: Size, size: Size, fit: str) -> tuple[slice, slice]:
-    if fit != "letterbox":
-        return window(original, size, "pad" if fit == "pad" else "resize")
-    scale = min(size[0] / original[0], size[1] / original[1])
-    return middle((max(1, round(original[0] * scale)), max(1, round(original[1] * scale))), size)
+    if fit == "letterbox":
+        return middle(scaled_to_fit(original, size), size)
+    return window(original, size, "pad" if fit == "pad" else "resize")
 
 
 def _find_fits(files: Files) -> dict[Size, str]:
@@ -70,13 +68,13 @@ def _find_fit(files: Files) -> str:
     plain = [fit for fit in ("pad", "letterbox") if all(len(_margin_greys(*pair, fit)) <= 1 for pair in pairs)]
     padded = plain[0] if plain else max(("pad", "letterbox"), key=agreement.__getitem__)
     best, second, _ = sorted(("resize", padded, "crop"), key=lambda fit: -agreement[fit])
-    if best != "crop" and agreement[best] >= max(LEAST_CORRELATION, agreement[second] + LEAST_LEAD):
+    if best != "crop" and agreement[best] >= max(MIN_CORRELATION, agreement[second] + MIN_LEAD):
         return best
 
     stretch = max(abs(np.log(np.divide(*size_of(full)) / np.divide(*size_of(drawn)))) for full, drawn in pairs)
     has_bars = plain and all(_margin_greys(*pair, padded) - {255} for pair in pairs)  # white may be the paper
     likely = padded if has_bars else "resize"
-    if stretch < np.log(SLIGHT_STRETCH) and agreement[best] < max(0, agreement[likely]) + LEAST_CORRELATION:
+    if stretch < np.log(SLIGHT_STRETCH) and agreement[best] < max(0, agreement[likely]) + MIN_CORRELATION:
         return likely
 
     (reference, candidate), sizes = files[0], [f"{image.shape[0]}x{image.shape[1]}" for image in pairs[0]]
@@ -106,7 +104,7 @@ def _margin_greys(reference: Pixels, candidate: Pixels, fit: str) -> set[int]:
 
 
 def _correlation(*images: Pixels) -> float:
-    """Of the strength of two grey images' coarse edges; 0 if one is blank."""
+    """The correlation between two grey images' coarse edge strengths, or 0 if one is blank."""
     coarse = (resize(image, COARSE, Image.Resampling.BILINEAR)[..., 0].astype(float) for image in images)
     edges = (np.hypot(*np.gradient(plane)).ravel() for plane in coarse)
     first, second = (strength - strength.mean() for strength in edges)
@@ -114,12 +112,13 @@ def _correlation(*images: Pixels) -> float:
 
 
 def are_photos(files: Files) -> bool:
-    """Whether the references are photos. Tinted paper is no colour."""
+    """Whether the references are photos. Tinted paper does not count as colour."""
     references, candidates = zip(*_sample(files), strict=True)
     drawn = [open_image(path) for path in candidates]
     if all(MODEL_MARK in image.info for image in drawn):
         return any(image.mode == "RGB" for image in drawn)
-    if np.median([_colour(read_picture(path)) for path in references]) <= MOST_TINT:
+    coarse = (resize(read_picture(path), COARSE, Image.Resampling.BOX) for path in references)
+    if np.median([colourfulness(pixels) for pixels in coarse]) < MIN_COLOUR:
         return False
     if any(np.ptp(read_picture(path), axis=2).any() for path in candidates):
         return True
@@ -128,14 +127,6 @@ def are_photos(files: Files) -> bool:
         "FID sees sketches in grey and photos in colour, so say which the references are: "
         "--direction photo-to-sketch for sketches, or --direction sketch-to-photo for photos."
     )
-
-
-def _colour(pixels: Pixels) -> float:
-    """How far, in levels, pixels lie from the mean colour of their grey. A tint gives each grey one colour."""
-    coarse = rgb(resize(pixels, COARSE, Image.Resampling.BOX))
-    greys, colours = grey(coarse).ravel(), coarse.reshape(-1, 3)
-    means = np.stack([np.bincount(greys, channel) for channel in colours.T], 1) / np.bincount(greys).clip(1)[:, None]
-    return float(np.abs(colours - means[greys]).mean())
 
 
 def _sample(files: Files) -> Files:

@@ -1,5 +1,6 @@
-"""How an image meets the network's size, and how the network's output gets back to the image's."""
+"""Fits an image to the network's size (the canvas), and the network's output back to the image's size."""
 
+import math
 from collections.abc import Iterable
 from typing import Literal
 
@@ -12,7 +13,7 @@ Fit = Literal["resize", "pad"]
 Proportions = tuple[float, float]  # the least and the greatest width / height
 
 PADDING_GREY = 128  # 0 once pixels are scaled to -1..1
-LEEWAY = 1.02  # proportions this close are the same, but for rounding
+PROPORTION_TOLERANCE = 1.02  # proportions within this factor differ only by rounding
 
 
 def proportions_of(sizes: Iterable[Size]) -> Proportions:
@@ -21,7 +22,7 @@ def proportions_of(sizes: Iterable[Size]) -> Proportions:
 
 
 def place(pixels: Pixels, size: Size, fit: Fit, proportions: Proportions | None = None) -> Pixels:
-    """With `proportions`, `resize` first extends an image of other proportions to the nearest of them."""
+    """With `proportions`, the fit `resize` first pads an image that lies outside that range to its nearer end."""
     inner = _inner_size(size_of(pixels), size, fit, proportions)
     return _centred(resize(pixels, inner), size, fit, PADDING_GREY)
 
@@ -50,15 +51,20 @@ def middle(inner: Size, size: Size) -> tuple[slice, slice]:
     return slice(top, top + inner[0]), slice(left, left + inner[1])
 
 
+def scaled_to_fit(original: Size, size: Size, max_scale: float = math.inf) -> Size:
+    """The largest size within `size` that has the proportions of `original`."""
+    scale = min(max_scale, size[0] / original[0], size[1] / original[1])
+    return max(1, round(original[0] * scale)), max(1, round(original[1] * scale))
+
+
 def _inner_size(original: Size, size: Size, fit: Fit, proportions: Proportions | None) -> Size:
     if fit == "pad":
-        scale = min(1, size[0] / original[0], size[1] / original[1])
-        return max(1, round(original[0] * scale)), max(1, round(original[1] * scale))
+        return scaled_to_fit(original, size, max_scale=1)
     ratio = original[1] / original[0]
     narrowest, widest = proportions or (ratio, ratio)
-    if ratio > widest * LEEWAY:
+    if ratio > widest * PROPORTION_TOLERANCE:
         return max(1, round(size[0] * widest / ratio)), size[1]
-    if ratio < narrowest / LEEWAY:
+    if ratio < narrowest / PROPORTION_TOLERANCE:
         return size[0], max(1, round(size[1] * ratio / narrowest))
     return size
 

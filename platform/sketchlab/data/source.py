@@ -11,14 +11,14 @@ from filelock import FileLock
 from pyarrow import fs
 
 from sketchlab.cache import cache_folder, writing_to_cache
-from sketchlab.data.components import MASK_SUFFIXES
-from sketchlab.data.readers.unread_splits import TEXT_SUFFIXES
+from sketchlab.data.mask_files import MASK_SUFFIXES
+from sketchlab.data.readers.name_lists import TEXT_SUFFIXES
 from sketchlab.errors import UserError
 from sketchlab.progress import tracked
 from sketchlab.storage import Folder, bare_uri
 
 MIRRORED_SUFFIXES = MASK_SUFFIXES | TEXT_SUFFIXES | {".parquet"}
-DOWNLOADS_AT_ONCE = 16
+DOWNLOAD_THREADS = 16
 
 
 def label(root: Path | str) -> str:
@@ -32,7 +32,7 @@ def label(root: Path | str) -> str:
 
 
 def on_disk(root: Path | str) -> Path:
-    """The folder or list itself, or its mirror, brought up to date."""
+    """The local path of the folder or list. A bucket's mirror is brought up to date first."""
     if "://" not in str(root):
         return Path(root).expanduser()
     folder = Folder.at(root)
@@ -43,7 +43,7 @@ def on_disk(root: Path | str) -> Path:
         kind = folder.filesystem.get_file_info(folder.path).type
         if kind == fs.FileType.NotFound:
             raise UserError(f"There is nothing at {label(root)}. Check the bucket's name and the path.")
-        # A list names files from its own folder.
+        # The paths in a list start from its folder, so that whole folder is mirrored.
         whole = replace(folder, path=folder.path.rpartition("/")[0]) if kind == fs.FileType.File else folder
         with writing_to_cache():
             mirror.mkdir(parents=True, exist_ok=True)
@@ -67,14 +67,11 @@ def _update(mirror: Path, folder: Folder) -> None:
     for path in list(mirror.rglob("*")):
         if path not in wanted and path.is_file():
             path.unlink()
-    stale = {path: entry for path, entry in wanted.items() if not _is_current(path, entry)}
-    with ThreadPoolExecutor(DOWNLOADS_AT_ONCE) as pool:
+    present = {path: (path.stat().st_size, path.stat().st_mtime_ns) for path in wanted if path.is_file()}
+    stale = {path: entry for path, entry in wanted.items() if present.get(path) != (entry.size, entry.mtime_ns)}
+    with ThreadPoolExecutor(DOWNLOAD_THREADS) as pool:
         for _ in tracked(pool.map(partial(_download, folder), stale, stale.values()), "Downloading", len(stale)):
             pass
-
-
-def _is_current(path: Path, entry: fs.FileInfo) -> bool:
-    return path.is_file() and (path.stat().st_size, path.stat().st_mtime_ns) == (entry.size, entry.mtime_ns)
 
 
 def _download(folder: Folder, path: Path, entry: fs.FileInfo) -> None:

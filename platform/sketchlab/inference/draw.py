@@ -11,16 +11,17 @@ from pathlib import Path
 from PIL import Image
 from PIL.PngImagePlugin import PngInfo
 
-from sketchlab.data.arrow import pixel_digest
 from sketchlab.data.candidates import INPUT_MARK, MODEL_MARK
-from sketchlab.data.components import LAYOUTS, MASK_SUFFIXES, read_masks
-from sketchlab.data.faces.files import make_writable_folder, write_file
+from sketchlab.data.components import LAYOUTS
+from sketchlab.data.dataset import pixel_digest
 from sketchlab.data.folders import MASK_FOLDERS
+from sketchlab.data.mask_files import MASK_SUFFIXES, read_masks
 from sketchlab.data.pairing import folded_stem, match
 from sketchlab.errors import UserError, counted, raise_problems, some, suggest
 from sketchlab.images import Pixels, list_files, read_picture, size_of, to_pillow
 from sketchlab.inference.predictor import Predictor
 from sketchlab.progress import tracked
+from sketchlab.storage import make_writable_folder, write_file
 
 OWN_LAYOUT = "components"  # our own numbering of mask classes; it overrides the layout that a model was trained on
 THREADS = 4

@@ -13,8 +13,7 @@ from sketchlab.config.generators import is_built_in, needs_masks
 from sketchlab.config.settings import Settings
 from sketchlab.config.terms import references
 from sketchlab.data.canvas import place, place_masks
-from sketchlab.data.dataset import Dataset
-from sketchlab.data.fitted import Fitted
+from sketchlab.data.dataset import Dataset, Fitted
 from sketchlab.hardware import seeded
 from sketchlab.metrics import Metric
 from sketchlab.metrics.scorer import Scorer

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from sketchlab.config.settings import Settings
-from sketchlab.data.fitted import Fitted
+from sketchlab.data.dataset import Fitted
 from sketchlab.inference.tensors import image_tensor, mask_tensor, upload
 from sketchlab.training.distributed import ProcessGroup
 from sketchnets.discriminators import AUGMENT_DRAWS

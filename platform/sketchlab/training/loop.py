@@ -12,7 +12,7 @@ from sketchlab.config.generators import needs_masks
 from sketchlab.config.imports import Sources
 from sketchlab.config.settings import Settings, TrainSettings
 from sketchlab.config.terms import objective_of
-from sketchlab.data.fitted import fitted
+from sketchlab.data.dataset import fitted
 from sketchlab.data.splits import split
 from sketchlab.hardware import device_name
 from sketchlab.inference.predictor import Predictor, save_generator

@@ -10,7 +10,7 @@ import torch
 from sketchlab.config.generators import needs_masks
 from sketchlab.config.settings import Settings
 from sketchlab.data.components import COMPONENTS
-from sketchlab.data.fitted import Fitted
+from sketchlab.data.dataset import Fitted
 from sketchlab.training.batches import Batches
 from sketchlab.training.cuda_graph import WARM_UP_STEPS
 from sketchlab.training.distributed import ProcessGroup

@@ -1,34 +1,38 @@
 """pix2pix's layouts, which call their pictures A and B and do not say which is the photo."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
+from itertools import chain
 from pathlib import Path
 from typing import TypeVar
 
 import numpy as np
+from PIL import Image
 
-from sketchlab.data import lottery
-from sketchlab.data.appearance import LEAST_LIKENESS, panel_likeness
-from sketchlab.data.listing import Listing, Pair, Split, masks_of
-from sketchlab.data.pairing import folded_stem
-from sketchlab.data.readers.names import meaning
-from sketchlab.data.readers.tables import read_text
+from sketchlab.data.folders import tags_of
+from sketchlab.data.pairing import Listing, Pair, Split, folded_stem, masks_of
+from sketchlab.data.readers.lists import read_text
+from sketchlab.data.splits import ranking
 from sketchlab.errors import UserError
-from sketchlab.images import Pixels, grey, list_files, read_picture, resize
+from sketchlab.images import Pixels, grey, list_files, read_picture, resize, to_pillow
 
 T = TypeVar("T")
 
 ORDER_FILE = "order.txt"
 SAMPLES = 12
-LEAST_COLOUR = 4.0  # grey levels
+MIN_HUE_VARIATION = 4.0  # grey levels
 COLOUR_RATIO = 3.0
+MAX_PANELS = 8
+MIN_LIKENESS = 0.15  # CUFS and FS2K give at most 0.06 for a wrong number of panels, and at least 0.21 for the right one
+_NARROWEST_PANEL = 16
+_MEASURED_SIDE = 32
 
 
 def holds_joined_pictures(folder: Path) -> bool:
     """Whether its images could be two pictures side by side."""
     if order_file(folder):
         return bool(list_files(folder))
-    shapes = _sampled(list_files(folder), lambda path: read_picture(path).shape)
+    shapes = list(_sampled(list_files(folder), lambda path: read_picture(path).shape))
     return bool(shapes) and sum(width > height for height, width, _ in shapes) > len(shapes) / 2
 
 
@@ -43,8 +47,8 @@ def read_joined(folders: dict[Split, Path], mask_folders: dict[Split, Path], hom
     )
     if listing.problems:
         return listing
-    colours = _sampled([path for paths in files.values() for path in paths], _colour_of_halves)
-    first = _photo_is_first(colours, home, ("the left half", "the right half"), listing)
+    pictures = _sampled(list(chain(*files.values())), lambda path: halves(read_picture(path), path))
+    first = _photo_is_first(pictures, home, ("the left half", "the right half"), listing)
     for split, paths in files.items():
         masks = masks_of(paths, mask_folders.get(split), listing)
         listing.pairs.extend(
@@ -54,8 +58,8 @@ def read_joined(folders: dict[Split, Path], mask_folders: dict[Split, Path], hom
 
 
 def a_is_the_photo(b_of: dict[Path, Path], home: Path, listing: Listing) -> bool:
-    colours = _sampled(list(b_of), lambda a: (_colour(read_picture(a)), _colour(read_picture(b_of[a]))))
-    return _photo_is_first(colours, home, ("A", "B"), listing)
+    pictures = _sampled(list(b_of), lambda a: (read_picture(a), read_picture(b_of[a])))
+    return _photo_is_first(pictures, home, ("A", "B"), listing)
 
 
 def halves(pixels: Pixels, path: Path) -> tuple[Pixels, Pixels]:
@@ -71,8 +75,8 @@ def order_file(folder: Path) -> Path | None:
 
 def order_is_stated(pair: Pair) -> bool:
     """Whether a file in or above its photo's folder says that the pair was read the right way round."""
-    folders = pair.photo.parents[:3]  # a role, a split and a set
-    is_second = pair.photo_side == "right" or any(meaning(folder.name).role == "B" for folder in folders)
+    folders = pair.photo.parents[:3]  # the folders of its role, split and set
+    is_second = pair.photo_side == "right" or any(tags_of(folder.name).role == "B" for folder in folders)
     read_as = ["sketch", "photo"] if is_second else ["photo", "sketch"]
     with suppress(OSError):  # a folder above the data may be closed to the user
         return any((path := order_file(folder)) and _order_in(path) == read_as for folder in folders)
@@ -84,23 +88,44 @@ def _order_in(path: Path) -> list[str]:
 
 
 def _panels(paths: Sequence[Path]) -> int:
-    """How many pictures stand side by side in each file. Four or six are alike as halves too, so more beat two."""
-    if measured := _sampled(paths, lambda path: panel_likeness(read_picture(path))):
+    """How many pictures stand side by side. The halves of four or six are alike too, so a higher count wins."""
+    if measured := list(_sampled(paths, lambda path: _panel_likeness(read_picture(path)))):
         as_halves, *as_more = np.median(measured, axis=0)
-        if max(as_more) > max(LEAST_LIKENESS, 0.75 * as_halves):
+        if max(as_more) > max(MIN_LIKENESS, 0.75 * as_halves):
             return 3 + int(np.argmax(as_more))
     return 2
 
 
-def _photo_is_first(colours: list[tuple[float, float]], home: Path, sides: tuple[str, str], listing: Listing) -> bool:
+def _panel_likeness(pixels: Pixels) -> list[float]:
+    """For 2 to MAX_PANELS equal panels in a row, how well the edges of neighbouring ones correlate."""
+    image = to_pillow(pixels).convert("L")
+    likeness = []
+    for count in range(2, MAX_PANELS + 1):
+        side = min(_MEASURED_SIDE, image.width // count, image.height)
+        if side < _NARROWEST_PANEL or image.width / count < 0.4 * image.height:
+            likeness.append(0.0)
+            continue
+        small = np.asarray(image.resize((side * count, side), Image.Resampling.BILINEAR), np.float32)
+        down, across = np.gradient(np.stack(np.split(small, count, axis=1)), axis=(1, 2))
+        edges = np.sqrt(np.hypot(down, across))[:, 2:-2, 2:-2]
+        edges -= edges.mean(2, keepdims=True)  # otherwise any two slices of one face would correlate by their rows
+        edges /= np.linalg.norm(edges, axis=(1, 2), keepdims=True) + 1e-6
+        likeness.append(float((edges[1:] * edges[:-1]).sum((1, 2)).mean()))
+    return likeness
+
+
+def _photo_is_first(
+    pairs: Iterable[tuple[Pixels, Pixels]], home: Path, sides: tuple[str, str], listing: Listing
+) -> bool:
     answers = f"`photo sketch` if {sides[0]} is the photo, or `sketch photo` if {sides[1]} is"
     if path := order_file(home):
         words = _order_in(path)
         if sorted(words) != ["photo", "sketch"]:
             listing.problems.append(f"{path} must read {answers}.")
         return words[:1] == ["photo"]
-    first = sum(a >= max(LEAST_COLOUR, COLOUR_RATIO * b) for a, b in colours)
-    second = sum(b >= max(LEAST_COLOUR, COLOUR_RATIO * a) for a, b in colours)
+    colours = [(_hue_variation(a), _hue_variation(b)) for a, b in pairs]
+    first = sum(a >= max(MIN_HUE_VARIATION, COLOUR_RATIO * b) for a, b in colours)
+    second = sum(b >= max(MIN_HUE_VARIATION, COLOUR_RATIO * a) for a, b in colours)
     if min(first, second) == 0 and max(first, second) > 0.7 * len(colours):  # a few photos may be black and white
         photo, sketch = sides if first else sides[::-1]
         listing.notes.append(
@@ -115,20 +140,13 @@ def _photo_is_first(colours: list[tuple[float, float]], home: Path, sides: tuple
     return first >= second
 
 
-def _sampled(paths: Sequence[Path], measure: Callable[[Path], T]) -> list[T]:
-    measured = []
-    for index in lottery.ranking([folded_stem(path) for path in paths], seed="sides")[:SAMPLES]:
+def _sampled(paths: Sequence[Path], measure: Callable[[Path], T]) -> Iterator[T]:
+    for index in ranking([folded_stem(path) for path in paths], seed="sides")[:SAMPLES]:
         with suppress(UserError):  # decoding names the damaged files later
-            measured.append(measure(paths[index]))
-    return measured
+            yield measure(paths[index])
 
 
-def _colour_of_halves(path: Path) -> tuple[float, float]:
-    left, right = halves(read_picture(path), path)
-    return _colour(left), _colour(right)
-
-
-def _colour(pixels: Pixels) -> float:
-    """How much the hue varies. An even tint, as of scanned paper, counts for nothing."""
-    small = resize(pixels, (32, 32))
+def _hue_variation(pixels: Pixels) -> float:
+    """How much the hue varies. An even tint, as of scanned paper, gives 0."""
+    small = resize(pixels, (_MEASURED_SIDE, _MEASURED_SIDE))
     return float((small.astype(np.float32) - grey(small)).std((0, 1)).max())

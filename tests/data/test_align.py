@@ -7,11 +7,12 @@ from PIL import ExifTags, Image
 from scipy import ndimage
 from scipy.io import savemat
 
-from data.faces.scenes import TARGETS, Pose, centroid, found_points, load, save, save_points, snapshot
-from sketchlab.data.components import from_labels, read_masks
-from sketchlab.data.faces.centres import mask_centres
-from sketchlab.data.faces.warp import TEMPLATE, fit, warp_picture
-from sketchlab.data.folders import discover
+from data.scenes import TARGETS, Pose, centroid, found_points, load, save, save_points, snapshot
+from sketchlab.data.align import TEMPLATE, find_transform, warp_picture
+from sketchlab.data.components import from_labels
+from sketchlab.data.discovery import discover
+from sketchlab.data.landmarks import mask_centres
+from sketchlab.data.mask_files import read_masks
 
 TILTED = Pose(degrees=20, scale=1.2, shift=9.3 - 4.6j)
 
@@ -60,20 +61,20 @@ def test_a_moved_face_comes_back_to_the_targets(cli, source, out, pose, landmark
 
 def test_an_aligned_picture_is_left_as_it_is():
     noise = np.random.default_rng(0).integers(0, 256, (250, 200, 3), np.uint8)
-    assert_array_equal(warp_picture(noise, fit(TEMPLATE, keep_shape=False)), noise)
+    assert_array_equal(warp_picture(noise, find_transform(TEMPLATE, keep_shape=False)), noise)
 
 
 def test_fine_stripes_shrink_to_grey_and_not_to_moire():
     stripes = np.zeros((1200, 1000, 1), np.uint8)
     stripes[:, ::2] = 255
-    warped = warp_picture(stripes, fit(TEMPLATE * 4.3 + 40, keep_shape=False))
+    warped = warp_picture(stripes, find_transform(TEMPLATE * 4.3 + 40, keep_shape=False))
     assert_allclose(warped, 127.5, atol=4)
 
 
 def test_beyond_the_source_is_its_paper():
     paper = np.full((80, 80, 1), 230, np.uint8)
     paper[30:50, 30:50] = 0
-    warped = warp_picture(paper, fit(TEMPLATE - (60, 100), keep_shape=False))
+    warped = warp_picture(paper, find_transform(TEMPLATE - (60, 100), keep_shape=False))
     assert (warped[:90] == 230).all()
     assert warped[140, 100] == 0
 
@@ -143,7 +144,8 @@ def test_a_photo_never_borrows_its_sketchs_landmarks(cli, source, out):
 
 def test_the_copy_is_a_data_set_with_the_same_pairs(cli, source, out):
     for split, name in [("train", "anna"), ("train", "ben.v2"), ("test", "anna")]:
-        write_face(source / split, name, Pose(degrees=len(split) * 9))
+        write_face(source / split, name, pose := Pose(degrees=len(split) * 9))
+        save(source / split / f"sketches/{name}-sz1.png", 255 - pose.picture().max(2))  # not the photo again
     before = snapshot(source)
     assert cli("align", source, "--out", out).status == 0
     read = [cli("data", folder, "--json") for folder in (source, out)]

@@ -7,11 +7,25 @@ from safetensors import SafetensorError
 from torch import Tensor
 from torch.nn import functional
 
-from sketchlab.data.components import COMPONENTS
-from sketchlab.data.faces.labels import components_of
+from sketchlab.data.components import BACKGROUND, COMPONENTS
+from sketchlab.data.pairing import words_of
 from sketchlab.errors import UserError, some
 from sketchlab.hardware import exact_inference
 from sketchlab.images import Pixels, Size, rgb, size_of, to_pillow
+
+# Class names in the order of COMPONENTS, without the words in SIDES. Any other class (ears, neck, hat, clothes)
+# is background, as in the 11-class parser that CA-GAN was published with.
+CLASS_NAMES = (
+    (),
+    ("skin", "face", "faceskin", "facialskin", "eyeg", "glass", "glasses", "eyeglass", "eyeglasses", "beard"),
+    ("brow", "brows", "eyebrow", "eyebrows", "lbrow", "rbrow", "lb", "rb"),
+    ("eye", "eyes", "leye", "reye", "le", "re"),
+    ("nose",),
+    ("lip", "lips", "ulip", "llip"),
+    ("mouth", "innermouth", "imouth", "mouthinterior", "teeth", "tongue"),
+    ("hair",),
+)
+SIDES = frozenset({"l", "r", "u", "left", "right", "upper", "lower"})
 
 
 class FaceParser:
@@ -67,3 +81,18 @@ class FaceParser:
 def _to_masks(components: Tensor, size: Size) -> Pixels:
     resized = functional.interpolate(components[None], size, mode="bilinear", antialias=True)[0]
     return resized.mul_(255).round_().byte().permute(1, 2, 0).cpu().numpy()
+
+
+def components_of(labels: Sequence[str], parser: str) -> list[int]:
+    """Maps each of a parser's classes to a component, by its name."""
+    known = {name: component for component, names in enumerate(CLASS_NAMES) for name in names}
+    bare = ("".join(word for word in words_of(label) if word not in SIDES) for label in labels)
+    components = [known.get(name, BACKGROUND) for name in bare]
+    missing = [name for component, name in enumerate(COMPONENTS) if component and component not in components]
+    if missing:
+        raise UserError(
+            f"{parser} is not a face parser: it has no class for {', '.join(missing)}. "
+            f"Its classes are {some(labels, 20)}. Choose another with --parser, "
+            "or name the classes in the id2label of its config.json."
+        )
+    return components

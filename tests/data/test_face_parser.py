@@ -1,6 +1,6 @@
 import pytest
 
-from sketchlab.data.faces.labels import components_of
+from sketchlab.data.face_parser import components_of
 from sketchlab.errors import UserError
 
 CELEBAMASK = {

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from sketchlab.data.faces.landmarks import read_landmarks
+from sketchlab.data.landmarks import read_landmarks
 from sketchlab.errors import UserError
 
 EXPECTED = [[30, 40], [70, 40], [50, 85.5]]

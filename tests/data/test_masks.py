@@ -9,12 +9,15 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from data.faces.scenes import Pose, load, save, snapshot
+from data.scenes import Pose, load, save, snapshot
 from sketchlab.data import cartoons
-from sketchlab.data.components import from_labels, read_masks
+from sketchlab.data.components import from_labels
 from sketchlab.data.dataset import prepare
-from sketchlab.data.faces.masking import shows_a_face
+from sketchlab.data.mask_files import read_masks
+from sketchlab.data.masking import shows_a_face
+from sketchlab.errors import UserError
 from sketchlab.images import resize
+from sketchlab.storage import write_file
 
 # In an order of their own, so that only their names can map them.
 CLASSES = ["hair", "u_lip", "background", "l_eye", "neck", "nose", "skin", "mouth", "r_brow"]
@@ -45,16 +48,14 @@ def parser(tmp_path_factory):
     )
     model = transformers.SegformerForSemanticSegmentation(config)
     processor = transformers.SegformerImageProcessor(size={"height": SIDE, "width": SIDE})
-    samples = [cartoons.sample(number) for number in range(32)]
-    photos = [sample.photo for sample in samples]
-    labels = [CLASS_OF_COMPONENT[sample.masks.argmax(2)].astype(np.uint8) for sample in samples]
+    dataset = prepare(None)
+    photos = [dataset.photo(row).copy() for row in range(32)]
+    labels = [CLASS_OF_COMPONENT[dataset.masks(row).argmax(2)].astype(np.uint8) for row in range(32)]
     inputs = processor(photos, labels, return_tensors="pt")
     rarity = (inputs["labels"].flatten().bincount() + 1000.0) ** -0.5  # or the small features are never learnt
-    steps = 300
+    steps = 200
     optimizer = torch.optim.Adam(model.parameters())
     schedule = torch.optim.lr_scheduler.OneCycleLR(optimizer, 1e-2, total_steps=steps)
-    threads = torch.get_num_threads()
-    torch.set_num_threads(1)  # on a busy machine, threads that wait for each other are many times slower
     for _ in range(steps):
         batch = torch.randperm(len(photos))[:4]
         optimizer.zero_grad()
@@ -62,7 +63,6 @@ def parser(tmp_path_factory):
         functional.cross_entropy(logits, inputs["labels"][batch], rarity).backward()
         optimizer.step()
         schedule.step()
-    torch.set_num_threads(threads)
     folder = tmp_path_factory.mktemp("parser")
     model.save_pretrained(folder)
     processor.save_pretrained(folder)
@@ -203,6 +203,18 @@ def test_a_read_only_folder_is_refused_before_the_parser_is_loaded(cli, faces, m
     result = cli("masks", faces, "--parser", faces / "never loaded")
     assert result.status == 2
     assert "masks cannot be written (Read-only file system). Choose another folder with --out" in result.err
+
+
+def test_a_full_disk_leaves_the_old_file_and_nothing_else(tmp_path, monkeypatch):
+    def write_half(path, content):
+        path.write_text("ne")
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    (tmp_path / "mask.png").write_text("old")
+    monkeypatch.setattr(Path, "write_bytes", write_half)
+    with pytest.raises(UserError, match="No space left"):
+        write_file(tmp_path / "mask.png", b"new")
+    assert {path.name: path.read_text() for path in tmp_path.iterdir()} == {"mask.png": "old"}
 
 
 @pytest.mark.parametrize("target", ["photos", "sketches"])

@@ -46,9 +46,9 @@ class Pose:
         return labels
 
 
-def save(path, pixels):
+def save(path, pixels, **options):
     path.parent.mkdir(parents=True, exist_ok=True)
-    Image.fromarray(pixels.squeeze()).save(path, compress_level=1)
+    Image.fromarray(pixels.squeeze()).save(path, compress_level=1, **options)
 
 
 def save_points(path, points):

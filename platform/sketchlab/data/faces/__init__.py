@@ -1,1 +1,0 @@
-"""Prepares faces for training: component masks from a face parser, and alignment."""
