@@ -10,7 +10,7 @@ import numpy as np
 from scipy.ndimage import gaussian_filter
 
 import sketchlab
-from sketchlab.config.terms import metrics_of
+from sketchlab.config.plugins import metrics_of
 from sketchlab.data.dataset import prepare
 from sketchlab.data.splits import split
 from sketchlab.images import Pixels, grey

@@ -23,8 +23,7 @@ from torch import nn
 from own_code import working_in
 from sketchlab.config.presets import FAMILIES
 from sketchlab.config.resolve import resolve
-from sketchlab.data.dataset import prepare
-from sketchlab.data.fitted import fitted
+from sketchlab.data.dataset import fitted, prepare
 from sketchlab.data.splits import split
 from sketchlab.record.keys import TRAINING_VERSION
 from sketchlab.training.batches import Batches

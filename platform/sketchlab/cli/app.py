@@ -16,10 +16,9 @@ from sketchlab.cli.figure import figure
 from sketchlab.cli.init import init, schema
 from sketchlab.cli.plan import plan
 from sketchlab.cli.report import report
-from sketchlab.cli.run import run
+from sketchlab.cli.run import run, train
 from sketchlab.cli.score import score
 from sketchlab.cli.status import status
-from sketchlab.cli.train import train
 from sketchlab.cli.ui import ui
 from sketchlab.errors import UserError
 

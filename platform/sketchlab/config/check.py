@@ -5,10 +5,10 @@ from contextlib import contextmanager
 from typing import Any
 
 from sketchlab.config.generators import family
+from sketchlab.config.plugins import objective_of
 from sketchlab.config.resolve import is_stored, model_name, resolve
 from sketchlab.config.settings import Keys, Settings
 from sketchlab.config.study import BASE, Base, Dimension, Search, Study
-from sketchlab.config.terms import objective_of
 from sketchlab.config.values import as_value
 from sketchlab.errors import UserError
 

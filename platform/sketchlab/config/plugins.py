@@ -9,16 +9,17 @@ import warnings
 from collections.abc import Callable, Collection
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
-from functools import cache, wraps
+from functools import cache, partial, wraps
 from typing import Any, get_type_hints
 from unittest.mock import patch
 
 from pydantic import PydanticSchemaGenerationError, TypeAdapter, ValidationError, create_model
 
 from sketchlab.config.imports import import_current
-from sketchlab.config.settings import Arguments, Keys, Section
+from sketchlab.config.settings import Arguments, Keys, LossSettings, Section, Settings
 from sketchlab.config.values import misreading
-from sketchlab.errors import UserError
+from sketchlab.errors import UserError, suggest
+from sketchlab.metrics import GAIN, GAIN_PARTS, METRICS, Metric
 
 REFERENCE = re.compile(r"\w+(\.\w+)*:\w+(\.\w+)*")
 _PATCHING = threading.RLock()
@@ -182,3 +183,53 @@ def _calls(subclass: type, owners: list[type], given: Keys) -> dict[type, Keys]:
         with suppress(_Reached, Exception):  # a fixed argument is a TypeError; other faults show when it is built
             instance.__init__(**given)
     return calls
+
+
+IMAGES = 2  # a function's first arguments are the two images; the rest are its settings
+
+
+def loss_option_types(reference: object) -> type[Section]:
+    if reference is None:
+        return Section
+    term = load(str(reference), "loss.own")
+    options = options_of(term, skip=0 if isinstance(term, type) else IMAGES)
+    if taken := options.model_fields.keys() & LossSettings().model_dump().keys():
+        raise UserError(
+            f"{reference} takes an argument {min(taken)}, but loss.{min(taken)} is sketchlab's own. Rename it."
+        )
+    return options
+
+
+def build_own_loss(loss: LossSettings) -> Callable[..., Any] | None:
+    if loss.own is None:
+        return None
+    term = load(loss.own, "loss.own")
+    built: Callable[..., Any] = term(**loss.options) if isinstance(term, type) else partial(term, **loss.options)
+    return built
+
+
+def metrics_of(settings: Settings) -> dict[str, Metric]:
+    """All that a run is scored on, by name. Gain follows from these."""
+    ours = [*GAIN_PARTS, *(name for name in settings.eval.metrics if name in METRICS)]
+    own = settings.eval.own_metrics.items()
+    return {name: METRICS[name] for name in ours} | {name: _own_metric(name, reference) for name, reference in own}
+
+
+def objective_of(settings: Settings, name: str) -> Metric:
+    scored = metrics_of(settings) | {GAIN.name: GAIN}
+    if name not in scored:
+        hint = "Add it to eval.metrics." if name in METRICS else suggest(name, scored)
+        raise UserError(f"The objective is {name}, which is not scored. {hint}")
+    return scored[name]
+
+
+def _own_metric(name: str, reference: str) -> Metric:
+    found = load(reference, "eval.metrics")
+    function = found() if isinstance(found, type) else found
+    lower_is_better, over_set = (bool(getattr(function, flag, False)) for flag in ("lower_is_better", "over_set"))
+    return Metric(name, name, lower_is_better=lower_is_better, over_set=over_set, function=function)
+
+
+def references(settings: Settings) -> list[str]:
+    """All of the user's code that decides this run's weights."""
+    return [name for name in (settings.model.name, settings.loss.own) if name and ":" in name]

@@ -1,9 +1,9 @@
 """Turns the keys that a user gave into all the settings of a run, and checks them."""
 
 from sketchlab.config.generators import family, forwarded_options, inheritance_of, option_types, supplied
+from sketchlab.config.plugins import loss_option_types
 from sketchlab.config.presets import FAMILIES
 from sketchlab.config.settings import Keys, ModelSettings, Section, Settings
-from sketchlab.config.terms import loss_option_types
 from sketchlab.config.values import check_keys, validated
 from sketchlab.errors import UserError
 

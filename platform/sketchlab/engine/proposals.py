@@ -1,8 +1,8 @@
 """Enters a run in the record, and turns it into a task."""
 
 from sketchlab.config.imports import sources_of
+from sketchlab.config.plugins import references
 from sketchlab.config.settings import Settings
-from sketchlab.config.terms import references
 from sketchlab.preflight.format_2 import comparable
 from sketchlab.preflight.inputs import BaseInputs
 from sketchlab.record.events import Proposed

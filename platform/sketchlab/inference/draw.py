@@ -14,10 +14,10 @@ from PIL.PngImagePlugin import PngInfo
 from sketchlab.data.candidates import INPUT_MARK, MODEL_MARK
 from sketchlab.data.components import LAYOUTS
 from sketchlab.data.dataset import pixel_digest
-from sketchlab.data.folders import MASK_FOLDERS
+from sketchlab.data.folders import MASK_FOLDERS, subfolder
 from sketchlab.data.mask_files import MASK_SUFFIXES, read_masks
 from sketchlab.data.pairing import folded_stem, match
-from sketchlab.errors import UserError, counted, raise_problems, some, suggest
+from sketchlab.errors import UserError, counted, raise_problems, reading_files, some, suggest
 from sketchlab.images import Pixels, list_files, read_picture, size_of, to_pillow
 from sketchlab.inference.predictor import Predictor
 from sketchlab.progress import tracked
@@ -91,7 +91,7 @@ def choose_layout(asked: str | None, trained_on: str | None) -> str | None:
 
 def find_photos(source: Path, masks: str | Path | None, masked: bool) -> tuple[list[Photo], list[str]]:
     """The photos in a file or folder, with their masks if `masked`, and why any others are left out."""
-    try:
+    with reading_files("Check the path."):
         if not source.exists():
             raise UserError(f"{source} does not exist. Give an image, or a folder of images.")
         paths = list_files(source) if source.is_dir() else [source]
@@ -113,8 +113,6 @@ def find_photos(source: Path, masks: str | Path | None, masked: bool) -> tuple[l
         neighbours = list_files(source.parent) if source.is_file() else []
         others = [path for path in neighbours if folded_stem(path) not in stems]
         mask_of = dict(match(paths + others, list_files(place, MASK_SUFFIXES)).pairs)
-    except OSError as error:
-        raise UserError(f"{error.filename} cannot be read ({error.strerror}). Check the path.") from None
     problems += [f"{path} has no mask of its own in {place}. Add exactly one." for path in paths if path not in mask_of]
     return [Photo(path, mask_of[path]) for path in paths if path in mask_of], problems
 
@@ -122,9 +120,8 @@ def find_photos(source: Path, masks: str | Path | None, masked: bool) -> tuple[l
 def _masks_beside(source: Path) -> Path:
     home = source if source.is_dir() else source.parent
     for parent in (home, home.absolute().parent):
-        for folder in sorted(parent.iterdir()):
-            if folder.name.casefold() in MASK_FOLDERS and folder.is_dir():
-                return folder
+        if folder := subfolder(parent, MASK_FOLDERS):
+            return folder
     raise UserError(
         f"This model needs masks, and there is no masks folder in or beside {home}. "
         f"Make them with `sketchlab masks {home}`, or name their folder with --masks."

@@ -8,22 +8,49 @@ from typing import Any
 
 import numpy as np
 import torch
+import torch.nn.functional as F
+from numpy.typing import NDArray
 from torch import Tensor
 
 from sketchlab import hardware
 from sketchlab.config.generators import build_generator, is_built_in
 from sketchlab.config.resolve import COMMON_KEYS, resolve
-from sketchlab.config.settings import Settings
+from sketchlab.config.settings import DataSettings, Settings
 from sketchlab.data.canvas import Proportions, place, place_masks, proportions_of, restore, window
 from sketchlab.data.components import COMPONENTS, from_labels
 from sketchlab.errors import UserError
 from sketchlab.hardware import exact_inference, seeded
 from sketchlab.images import Pixels, Size, grey, rgb, size_of
-from sketchlab.inference.tensors import image_tensor, mask_tensor
 from sketchlab.record.run_files import GENERATOR, SETTINGS
 from sketchlab.record.tensor_files import read_tensors, write_tensors
 from sketchlab.storage import Folder
 from sketchnets.stack import Stack
+
+Bytes = NDArray[np.uint8]  # (B, H, W, C)
+
+
+def upload(values: NDArray[np.generic], device: torch.device) -> Tensor:
+    """Copies to a GPU from pinned memory, since any other copy makes the host wait for the GPU."""
+    tensor = torch.from_numpy(values)
+    return tensor.pin_memory().to(device, non_blocking=True) if device.type == "cuda" else tensor.to(device)
+
+
+def image_tensor(pixels: Bytes, device: torch.device, dtype: torch.dtype = torch.float32) -> Tensor:
+    """(B, C, H, W) in [-1, 1], channels-last"""
+    return upload(pixels, device).permute(0, 3, 1, 2).to(dtype) / 127.5 - 1
+
+
+def mask_tensor(weights: Bytes, data: DataSettings, device: torch.device, dtype: torch.dtype = torch.float32) -> Tensor:
+    """(B, 8, H, W) in [0, 1], channels-last"""
+    masks = upload(weights, device).to(dtype)
+    total = masks.sum(3, keepdim=True)
+    if data.masks == "hard":
+        masks = F.one_hot(masks.argmax(3), masks.shape[3]).to(dtype) * (total > 0)
+    else:
+        # Rounding to bytes can leave a pixel's sum a little off 255. Such pixels are scaled to sum to exactly 1.
+        masks = masks / torch.where(total >= 255 - masks.shape[3], total, 255)
+    return masks.permute(0, 3, 1, 2)
+
 
 PORTRAITS = (9 / 16, 1.0)  # the range of width / height that is assumed if a generator's file records none
 PROBE_PIXELS, PROBE_LEVELS = 256, 2  # pixels that `_probe` keeps, and grey levels that may differ between processors
@@ -49,7 +76,8 @@ class Predictor:
         keys = {key: value for key, value in note["settings"].items() if key.startswith("model.") or key in COMMON_KEYS}
         settings = resolve(keys | {"loss.own": None})
         try:
-            generator = _build_with_weights(settings, weights)
+            # With a probe to check the drawing, the code may have gained or lost layers that are switched off.
+            generator = _build_with_weights(settings, weights, strict="probe" not in note)
         except RuntimeError:
             raise UserError(f"{settings.model.name} has other layers now than when {folder} was trained.") from None
         if "probe" in note and not np.allclose(_probe(settings, generator), note["probe"], rtol=0, atol=PROBE_LEVELS):
@@ -116,10 +144,10 @@ def save_generator(
     write_tensors(folder, GENERATOR, weights, note)
 
 
-def _build_with_weights(settings: Settings, weights: dict[str, Tensor]) -> Stack:
+def _build_with_weights(settings: Settings, weights: dict[str, Tensor], strict: bool = True) -> Stack:
     with seeded(0):
         generator = build_generator(settings)
-    generator.load_state_dict(weights)
+    generator.load_state_dict(weights, strict)
     return generator
 
 

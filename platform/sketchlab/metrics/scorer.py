@@ -19,6 +19,8 @@ from sketchlab.metrics import METRICS, Metric, in_order
 Array = NDArray[Any]
 Key = tuple[str, tuple[int, ...], bytes]
 
+NETWORK = "network"  # begins the name of each kind of features that a network gives
+
 
 class FeatureMemo:
     """Finds features by their image's content, and holds at most `capacity` bytes of them."""
@@ -40,14 +42,19 @@ class FeatureMemo:
         for key, features in zip(missing, compute(list(missing.values())), strict=True):
             features.setflags(write=False)
             found[key] = features
-            self._keep(key, features)
+            self.keep(key, features)
         return [found[key] for key in keys]
 
-    def _keep(self, key: Key, features: Array) -> None:
+    def by_networks(self) -> dict[Key, Array]:
+        """The features that are small, and costly to compute again."""
+        with self._lock:
+            return {key: features for key, features in self._features.items() if key[0].startswith(NETWORK)}
+
+    def keep(self, key: Key, features: Array) -> None:
         with self._lock:
             if self._features.setdefault(key, features) is features:
                 self._room -= features.nbytes
-            # Evaluations go round one set. Were it too large, dropping the oldest would drop just what is needed next.
+            # Evict at random: each evaluation reads the same images in order, so the oldest is the next one needed.
             while self._room < 0:
                 self._room += self._features.pop(self._random.choice(list(self._features))).nbytes
 
@@ -103,7 +110,7 @@ class Scorer:
     def _extractor(self, metric: Metric) -> tuple[str, Callable[[Sequence[Pixels]], Sequence[Array]]]:
         """A name for the metric's kind of features, and the function that gives those of some images."""
         if metric.uses_network and self._network:
-            return f"network {self._network.name}", self._network.embed
+            return f"{NETWORK} {self._network.name}", self._network.embed
         features = import_module(f"sketchlab.metrics.{metric.name}").features
         return metric.name, lambda images: [features(image) for image in images]
 

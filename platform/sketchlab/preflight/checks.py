@@ -8,10 +8,10 @@ import torch
 
 from sketchlab.config.check import possible_settings, within
 from sketchlab.config.generators import outline
+from sketchlab.config.plugins import references
 from sketchlab.config.settings import Settings
 from sketchlab.config.study import Base
-from sketchlab.config.terms import references
-from sketchlab.data.dataset import Dataset
+from sketchlab.data.dataset import Dataset, source_and_target
 from sketchlab.errors import UserError, counted, some
 from sketchlab.hardware import seeded
 from sketchlab.images import resize, size_of
@@ -106,8 +106,8 @@ def check_scorable(
 
 def _has_score(metric: Metric, settings: Settings, dataset: Dataset, rows: Sequence[int]) -> bool:
     """Whether the user's metric gives a number for the untouched inputs, or else for the references themselves."""
-    pair, scorer = (dataset.photo, dataset.sketch), Scorer([metric])
-    source, target = pair if settings.data.direction == "photo-to-sketch" else pair[::-1]
+    scorer = Scorer([metric])
+    source, target = source_and_target(dataset.photo, dataset.sketch, settings.data.direction)
     references = [resize(image, settings.eval.size or size_of(image)) for image in map(target, rows)]
     try:
         return any(

@@ -7,8 +7,8 @@ from functools import cache
 from pathlib import Path
 
 from sketchlab.config.imports import Source, sources_of
+from sketchlab.config.plugins import references
 from sketchlab.config.settings import Settings
-from sketchlab.config.terms import references
 from sketchlab.preflight.inputs import BaseInputs
 from sketchlab.preflight.reachable import syntax_of
 from sketchlab.record.events import Proposed

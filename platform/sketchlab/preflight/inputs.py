@@ -5,8 +5,8 @@ from pathlib import Path
 
 from sketchlab.config.generators import needs_masks, outline
 from sketchlab.config.imports import sources_of, top_of
+from sketchlab.config.plugins import metrics_of, objective_of, references
 from sketchlab.config.settings import Keys, Settings
-from sketchlab.config.terms import metrics_of, objective_of, references
 from sketchlab.data.dataset import Dataset, prepare
 from sketchlab.data.source import label
 from sketchlab.data.splits import Splits, split

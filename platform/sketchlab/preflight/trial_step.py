@@ -10,8 +10,8 @@ import torch
 from torch import Tensor
 
 from sketchlab.config.generators import is_built_in, needs_masks
+from sketchlab.config.plugins import references
 from sketchlab.config.settings import Settings
-from sketchlab.config.terms import references
 from sketchlab.data.canvas import place, place_masks
 from sketchlab.data.dataset import Dataset, Fitted
 from sketchlab.hardware import seeded

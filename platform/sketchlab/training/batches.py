@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from sketchlab.config.settings import Settings
-from sketchlab.data.dataset import Fitted
-from sketchlab.inference.tensors import image_tensor, mask_tensor, upload
+from sketchlab.data.dataset import Fitted, source_and_target
+from sketchlab.inference.predictor import image_tensor, mask_tensor, upload
 from sketchlab.training.distributed import ProcessGroup
 from sketchnets.discriminators import AUGMENT_DRAWS
 
@@ -41,8 +41,7 @@ class Batches:
         dtype: torch.dtype = torch.float32,
     ) -> None:
         self._rows, self._settings, self._group, self._dtype = np.array(rows), settings, group, dtype
-        pair = images.photos, images.sketches
-        self._sources, self._targets = pair if settings.data.direction == "photo-to-sketch" else pair[::-1]
+        self._sources, self._targets = source_and_target(images.photos, images.sketches, settings.data.direction)
         self._masks = images.masks if with_masks else None
         self._step_size = settings.train.batch * group.size
 

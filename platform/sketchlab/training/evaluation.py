@@ -8,10 +8,10 @@ import numpy as np
 
 from sketchlab.config.generators import outline
 from sketchlab.config.imports import sources_of
+from sketchlab.config.plugins import metrics_of
 from sketchlab.config.settings import Settings
-from sketchlab.config.terms import metrics_of
 from sketchlab.data.canvas import restore
-from sketchlab.data.dataset import Dataset
+from sketchlab.data.dataset import Dataset, source_and_target
 from sketchlab.images import Pixels, encode_png, grey, resize, rgb, size_of
 from sketchlab.inference.predictor import Predictor
 from sketchlab.metrics import GAIN
@@ -61,8 +61,7 @@ class Evaluator:
         self._dataset, self._split, self._rows, self._settings, self._group = dataset, split, rows, settings, group
         self._scorer = Scorer(metrics_of(settings).values(), settings.eval.fid_network, str(group.device))
         self._digest = references_digest(dataset, rows, settings)
-        pair = dataset.photo, dataset.sketch
-        self._source, self._target = pair if settings.data.direction == "photo-to-sketch" else pair[::-1]
+        self._source, self._target = source_and_target(dataset.photo, dataset.sketch, settings.data.direction)
 
     def evaluate(self, predictor: Predictor) -> tuple[Evaluation, bytes]:
         return self.score(self.draw(predictor))

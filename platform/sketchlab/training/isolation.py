@@ -12,7 +12,7 @@ import threading
 import traceback
 from collections.abc import Generator
 from contextlib import closing, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import timedelta
 from multiprocessing.connection import Connection
 
@@ -20,11 +20,13 @@ import torch
 import torch.distributed as dist
 from torch.distributed import PrefixStore, TCPStore  # type: ignore[attr-defined]
 
-from sketchlab.config.imports import import_only_from
+from sketchlab.config.imports import Source, import_only_from
 from sketchlab.errors import UserError
 from sketchlab.hardware import seed_everything
+from sketchlab.metrics.scorer import Array, Key, reference_features
 from sketchlab.record.events import Ended
 from sketchlab.training.distributed import ProcessGroup
+from sketchlab.training.evaluation import SplitScores, untouched_scores
 from sketchlab.training.loop import Message, Task, execute
 
 # These are slow to import. multiprocessing imports the parent's main module again, and a Ray worker's imports `ray`.
@@ -33,8 +35,19 @@ PRELOADED = [__name__, "sketchlab.metrics.networks", "timm", "torch._dynamo", "r
 _launches = itertools.count()  # the same in all of a run's workers, since they are given the same tasks
 
 
+@dataclass(frozen=True)
+class _References:
+    """What a run worked out about the references. The next run with the same code starts with it."""
+
+    untouched: dict[object, SplitScores] = field(default_factory=dict)
+    features: dict[Key, Array] = field(default_factory=dict)
+
+
+_references: dict[tuple[Source, ...], _References] = {}
+
+
 class ProcessLostError(Exception):
-    """The run's process died without a word, as after a segmentation fault or the kernel's OOM killer."""
+    """The run's process died without an exception, as after a segmentation fault or the kernel's OOM killer."""
 
 
 class RunError(Exception):
@@ -67,20 +80,23 @@ def execute_isolated(task: Task, group: ProcessGroup, timeout: float) -> Generat
     context.set_forkserver_preload(PRELOADED)
     rendezvous = _Rendezvous(dist.get_backend(), f"run-{next(_launches)}", timeout) if group.size > 1 else None
     ours, theirs = context.Pipe()
-    process = context.Process(
-        target=_serve, args=(theirs, task, group, rendezvous, torch.get_num_threads(), dict(os.environ))
-    )
+    known = _references.get(code := tuple(task.sources.values()), _References())
+    arguments = theirs, task, group, rendezvous, known, torch.get_num_threads(), dict(os.environ)
+    process = context.Process(target=_serve, args=arguments)
     with theirs:
         process.start()
     try:
         while True:
             try:
-                message: Message | Exception = ours.recv()
+                message: Message | _References | Exception = ours.recv()
             except (EOFError, ConnectionError):
                 process.join()
                 raise ProcessLostError(f"The run's process died with exit code {process.exitcode}.") from None
             if isinstance(message, Exception):
                 raise message
+            if isinstance(message, _References):
+                _references[code] = message
+                continue
             yield message
             if isinstance(message, Ended):
                 return
@@ -97,12 +113,16 @@ def _serve(
     task: Task,
     group: ProcessGroup,
     rendezvous: _Rendezvous | None,
+    known: _References,
     threads: int,
     variables: dict[str, str],
 ) -> None:
     threading.Thread(target=_end_with_the_parent, daemon=True).start()
     os.environ.update(variables)  # the server has those of the moment when it was started
     torch.set_num_threads(threads)
+    untouched_scores.update(known.untouched)
+    for key, features in known.features.items():
+        reference_features.keep(key, features)
     try:
         if group.device.index is not None:
             torch.cuda.set_device(group.device)
@@ -112,6 +132,8 @@ def _serve(
         seed_everything(0)  # for what a module draws when it is imported
         with closing(execute(task, group)) as messages:
             for message in messages:
+                if len(untouched_scores) > len(known.untouched):
+                    parent.send(known := _References(dict(untouched_scores), reference_features.by_networks()))
                 parent.send(message)
                 parent.recv()
     except UserError as error:

@@ -10,8 +10,8 @@ from torch import Tensor
 
 from sketchlab.config.generators import needs_masks
 from sketchlab.config.imports import Sources
+from sketchlab.config.plugins import objective_of
 from sketchlab.config.settings import Settings, TrainSettings
-from sketchlab.config.terms import objective_of
 from sketchlab.data.dataset import fitted
 from sketchlab.data.splits import split
 from sketchlab.hardware import device_name

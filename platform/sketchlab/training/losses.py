@@ -7,8 +7,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from sketchlab.config.plugins import build_own_loss
 from sketchlab.config.settings import LossSettings, Settings
-from sketchlab.config.terms import build_own_loss
 from sketchlab.errors import UserError
 from sketchlab.hardware import autocast, place
 from sketchlab.training.batches import Batch
