@@ -40,7 +40,7 @@ def run(
     keep_stale: bool = False,
 ) -> Results:
     """Runs a study, or what is missing of it. `study` is a YAML file, a shipped study's name or a dict."""
-    spec, root = load_study(study, overrides), _lasting(out)
+    spec, root = load_study(study, overrides), _durable_folder(out)
     if spec.name == TRAIN:
         raise UserError(f"The name {TRAIN!r} is kept for `sketchlab train`. Give the study another: name=NEW.")
     refuse_forgotten_data(Record(root / spec.name).state, data)
@@ -49,7 +49,7 @@ def run(
 
     from sketchlab.cluster.launch import run_on_cluster  # only now: Ray takes seconds to import, and `train` needs none
 
-    with _recording(root, spec.name) as record:
+    with _open_record(root, spec.name) as record:
         halted = run_on_cluster(setup, record, rerun, keep_stale)
     return Results(record, halted)
 
@@ -62,8 +62,8 @@ def train(
     test: bool = False,
 ) -> Results:
     """Trains one run in this process. The test set is opened only if `test` says so."""
-    root, single = _lasting(out), SingleRun(overrides or {}, _data_folder(data), device, test)
-    with _recording(root, single.options.name) as record:
+    root, single = _durable_folder(out), SingleRun(overrides or {}, _data_folder(data), device, test)
+    with _open_record(root, single.options.name) as record:
         single.train(record)
     return Results(record)
 
@@ -119,7 +119,7 @@ def load(model: Location, device: str | None = None, store: Location = DEFAULT_O
 
 
 @contextmanager
-def _recording(out: Folder, name: str) -> Iterator[Record]:
+def _open_record(out: Folder, name: str) -> Iterator[Record]:
     """The study's record, with MLflow following it. Its views are written however the work ends."""
     try:
         with writing(out / name) as record, _tracking(out, name):
@@ -161,7 +161,7 @@ def _data_folder(data: Location | None) -> Location | None:
     return data
 
 
-def _lasting(out: Location) -> Folder:
+def _durable_folder(out: Location) -> Folder:
     folder = Folder.at(out)
     if folder.local and _in_uploaded_copy(folder.local):
         raise UserError(

@@ -4,7 +4,7 @@ from safetensors.torch import load_file
 from torch.testing import assert_close
 
 from sketchlab.config.settings import TrainSettings
-from sketchlab.record.tensor_files import parked, read_tensors, write_tensors
+from sketchlab.record.tensor_files import offloaded, read_tensors, write_tensors
 from sketchlab.storage import Folder
 from sketchlab.training.loop import checkpoint_interval
 
@@ -21,15 +21,15 @@ def awkward_tensors():
 
 
 @pytest.mark.parametrize("as_they_lie", [False, True])
-def test_tensors_come_back_whatever_their_layout(as_they_lie, tmp_path):
-    write_tensors(Folder.at(tmp_path), "file", tensors := awkward_tensors(), {}, as_they_lie)
+def test_tensors_come_back_whatever_their_layout(keep_channels_last, tmp_path):
+    write_tensors(Folder.at(tmp_path), "file", tensors := awkward_tensors(), {}, keep_channels_last)
     assert_close(read_tensors(Folder.at(tmp_path), "file")[0], tensors, rtol=0, atol=0)
-    assert load_file(tmp_path / "file")["kernel"].shape == ((2, 4, 5, 3) if as_they_lie else (2, 3, 4, 5))
+    assert load_file(tmp_path / "file")["kernel"].shape == ((2, 4, 5, 3) if keep_channels_last else (2, 3, 4, 5))
 
 
 def test_parked_weights_do_not_follow_training():
     tensors = awkward_tensors()
-    before, copies = {name: tensor.clone() for name, tensor in tensors.items()}, parked(tensors)
+    before, copies = {name: tensor.clone() for name, tensor in tensors.items()}, offloaded(tensors)
     for tensor in tensors.values():
         tensor.zero_()
     assert_close(copies, before, rtol=0, atol=0)

@@ -32,7 +32,7 @@ def run_on_cluster(setup: Setup, record: Record, rerun: bool, keep_stale: bool) 
         shared_folder = None if alone else record.folder / "supplies"
         check_nodes_share(record.folder)
         if state.runs:
-            precision = state.declared.precision  # whatever machines come later
+            precision = state.declared.precision  # it is decided once, whatever machines join later
         elif alone and not allocation.gpus:
             precision = fastest_precision(worker_device(allocation))
         else:
@@ -44,7 +44,7 @@ def run_on_cluster(setup: Setup, record: Record, rerun: bool, keep_stale: bool) 
         ):  # else no GPU machine need start
             say("Measuring how many runs fit on a GPU.")
             allocation = allocate(study.resources, nodes, runs, measure_on_a_worker(setup, shared_folder))
-        elif densest.whole_cards and state.declared.allocation.whole_cards:  # as measured before, for the report
+        elif densest.whole_cards and state.declared.allocation.whole_cards:  # keep the earlier measurement
             allocation = allocate(study.resources, nodes, runs, round(1 / state.declared.allocation.gpus))
         setup = replace(setup, allocation=allocation)
         declare(setup, record, review)

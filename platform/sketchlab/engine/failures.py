@@ -1,4 +1,4 @@
-"""Tells a run's own fault from bad luck. A run whose machine vanished is tried again for as long as that goes on."""
+"""Decides when to give up on a run that keeps crashing, and on a study whose runs keep failing."""
 
 import math
 import time
@@ -10,11 +10,11 @@ from sketchlab.record.state import Run, State
 
 MOST_CRASHES = 3
 NOTICE_SECONDS = 120  # Ray may take a minute to declare a node dead, before or after its workers' errors arrive
-FIRST_FAILURES, LATER_FAILURES = 3, 10  # in a row, before any run has trained and after
+FIRST_FAILURES, LATER_FAILURES = 3, 10  # failures in a row that stop a job, before and after any run has trained
 
 
 def with_advice(cause: str) -> str:
-    """The last line is the one that people are shown."""
+    """Appends any advice, since people are shown only the last line of the cause."""
     return f"{cause.rstrip()}\n{MEMORY_ADVICE}" if OUT_OF_MEMORY.search(cause) else cause
 
 
@@ -54,10 +54,10 @@ class CrashCounter:
 
 
 class FailureStreak:
-    """Failures with no progress by any run between them. Enough of those mean that the rest would fail too."""
+    """Counts failures between which no run made progress. After enough of them, the rest would fail too."""
 
     def __init__(self, state: State) -> None:
-        self._failed_before = {run.id for run in state.active() if run.status == "failed"}  # their retries say nothing
+        self._failed_before = {run.id for run in state.active() if run.status == "failed"}  # a retry does not count
         self._limit = LATER_FAILURES if any(run.losses for run in state.active()) else FIRST_FAILURES
         self._length = 0
 

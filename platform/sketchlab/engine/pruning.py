@@ -9,16 +9,16 @@ from collections.abc import Sequence
 
 from sketchlab.record.state import Run
 
-# Shares of a trial's epochs.
+# The rungs, as shares of a trial's epochs.
 SCREENING, RUNGS = 0.04, (0.25, 0.5)
-ONE_IN = 6  # passes the screening
+ONE_IN = 6  # one trial in this many passes the screening
 FEWEST_TO_COMPARE = 2
 
 
 def should_prune(trial: Run, epoch: int, trials: Sequence[Run]) -> bool:
     """Whether the trial stops at this validation.
 
-    Later arrivals do not count, so a trial that meets a rung again after a crash gets the same answer.
+    Trials that reached the rung later do not count, so a trial that repeats it after a crash gets the same answer.
     """
 
     def ahead(rung: float) -> list[bool]:
@@ -56,7 +56,7 @@ def _is_the_base(trial: Run) -> bool:
 
 
 def _screened_at(trial: Run) -> int | None:
-    """None if it validates too rarely: a promoted trial starts again, which must be cheap."""
+    """The epoch of its screening. None if that would be late, since a promoted trial starts again from nothing."""
     epoch = _first_at(trial, SCREENING)
     return epoch if epoch and epoch < RUNGS[0] * trial.epochs else None
 

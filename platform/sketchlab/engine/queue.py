@@ -119,7 +119,7 @@ class RunQueue:
         }
         self._note_rows_equal_to_the_base(base, starts)
         seen: set[tuple[str, int]] = set()
-        # A run that is taken back has its score already, and may call for further seeds at once.
+        # A retired run that is reused already has its score, which may show at once that more seeds are needed.
         while fresh := sorted(
             ((row, seed) for row, count in seeds_wanted(self._state, base).items() for seed in range(1, count + 1)
              if row in starts and (row, seed) not in seen),
@@ -140,7 +140,7 @@ class RunQueue:
 
     def _note_rows_equal_to_the_base(self, base: str, starts: dict[str, Keys]) -> None:
         declared = self._setup.study.bases[base]
-        # Others were compared at the start. A search's winner and the hardware's precision were not known then.
+        # Preflight compared the other rows, but did not know a search's winner or the hardware's precision.
         unsure = [row for row in starts if declared.search or "train.precision" in declared.rows[row]]
         fresh = [row for row in unsure if row not in self._compared[base]]
         self._compared[base].update(fresh)

@@ -1,4 +1,4 @@
-"""The driver's side of a study: hands out tasks, records what they report, and says which should stop."""
+"""Runs a study on the driver: hands out tasks, records what they report, and says which should stop."""
 
 from collections.abc import Callable, Collection
 
@@ -47,14 +47,14 @@ class StudyRunner:
         """None if nothing can start now. If nothing is running either, the job is over."""
         if self._streak.should_abort and self.idle:
             self.halted = self._streak.explanation
-        if self._waiting or self.halted or self._streak.should_abort:  # those still running may yet end the streak
+        if self._waiting or self.halted or self._streak.should_abort:  # a run that is under way may yet succeed
             return None
         need = self._queue.take()
         self._progress.count()
         if need is None:
             self._waiting = True
             if self.idle and (left := [run.id for run in self._record.state.active() if not run.settled]):
-                self._record.append(Retired(runs=left, winners=[]))  # begun by an earlier job, and needed no more
+                self._record.append(Retired(runs=left, winners=[]))  # an earlier job began them, and none needs them
             return None
         run, test = need
         base, settings = run.proposal.base, self._setup.settings_of(run.proposal)

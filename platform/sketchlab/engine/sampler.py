@@ -46,7 +46,7 @@ class Sampler:
         tried = [run.proposal.searched for run in trials]
         # Each proposal has a seed of its own. With one seed, a resumed search would repeat its first proposals.
         seed = zlib.crc32(f"{self._start['train.seed']} {len(trials)}".encode())
-        # Key by key: on recorded curves, that finds a good setting sooner than modelling the keys together.
+        # On recorded curves, modelling each key by itself finds a good setting sooner than modelling them together.
         tpe = optuna.samplers.TPESampler(seed=seed, n_startup_trials=RANDOM_TRIALS, multivariate=False)
         study = optuna.create_study(direction="maximize", sampler=tpe)
         study.add_trials(map(self._as_optuna_trial, self._most_informative(trials)))
@@ -61,14 +61,14 @@ class Sampler:
         return None
 
     def importance(self, trials: Sequence[Run]) -> Scores:
-        """Each key's share in what sets the good trials apart. A pruned trial counts with the best that it reached."""
+        """The importance of each searched key, by PED-ANOVA. A pruned trial counts with its best score."""
         merits = [(run, run.merit) for run in trials]
         scored = [self._trial(run, value=value) for run, value in merits if math.isfinite(value)]
         if len(scored) < FEWEST_FOR_IMPORTANCE or len({trial.value for trial in scored}) == 1:
             return {}
         study = optuna.create_study(direction="maximize")
         study.add_trials(scored)
-        # A small search has no top tenth to speak of.
+        # The best tenth of a small search would be too few trials, so take at least three.
         top = max(0.1, min(0.5, 3 / len(scored)))
         with warnings.catch_warnings(action="ignore"):
             evaluator = optuna.importance.PedAnovaImportanceEvaluator(target_quantile=top)
@@ -78,7 +78,7 @@ class Sampler:
             }
 
     def _most_informative(self, trials: Sequence[Run]) -> list[Run]:
-        """The best and the latest. TPE weighs old trials down anyway, and a proposal then costs the same all along."""
+        """The best and the latest trials. TPE gives old ones little weight, and this bounds the cost of a proposal."""
         older, latest = trials[:-LATEST_SHOWN], list(trials[-LATEST_SHOWN:])
         return heapq.nlargest(BEST_SHOWN, older, lambda run: run.merit) + latest
 

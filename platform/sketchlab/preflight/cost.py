@@ -37,7 +37,7 @@ BYTES_A_WEIGHT = 4
 
 
 @dataclass(frozen=True)
-class Pace:
+class Timing:
     step: float  # seconds
     pair: float  # seconds to draw and score one
     checkpoint_bytes: int
@@ -76,13 +76,13 @@ def plan_rows(setup: Setup, state: State, review: Review, device: torch.device |
             plans.append(RowPlan(*counts))
             continue
         staged = {stage: setup.settings(name, row, {}, phase=stage.phase) for stage in own}
-        paces = {
-            text: measure_pace(_possible(each, inputs), inputs.dataset, inputs.splits.train[:PAIRS_TIMED], device)
+        timings = {
+            text: measure_timing(_possible(each, inputs), inputs.dataset, inputs.splits.train[:PAIRS_TIMED], device)
             for text, each in {each.model_dump_json(): each for each in (settings, *staged.values())}.items()
         }
-        pace, workers = paces[settings.model_dump_json()], setup.allocation.workers
+        timing, workers = timings[settings.model_dump_json()], setup.allocation.workers
         hours = {
-            stage: _run_seconds(each, inputs, paces[each.model_dump_json()], stage, workers) / 3600
+            stage: _run_seconds(each, inputs, timings[each.model_dump_json()], stage, workers) / 3600
             for stage, each in staged.items()
         }
         search = setup.study.bases[name].search_of(row)
@@ -93,11 +93,11 @@ def plan_rows(setup: Setup, state: State, review: Review, device: torch.device |
         plans.append(
             RowPlan(
                 *counts,
-                step_seconds=pace.step,
+                step_seconds=timing.step,
                 hours=sum(max(0, stage.count - done[stage]) * hours[stage] for stage in own),
                 most_hours=sum(max(0, stage.most - done[stage]) * hours[stage] for stage in own),
-                kept_bytes=generators * parameters * BYTES_A_WEIGHT + samples * pace.samples_bytes,
-                checkpoint_bytes=pace.checkpoint_bytes,
+                kept_bytes=generators * parameters * BYTES_A_WEIGHT + samples * timing.samples_bytes,
+                checkpoint_bytes=timing.checkpoint_bytes,
             )
         )
     return plans
@@ -123,11 +123,11 @@ def _validations(settings: Settings) -> int:
     return math.ceil(settings.train.epochs / settings.eval.every)
 
 
-def _run_seconds(settings: Settings, inputs: BaseInputs, pace: Pace, stage: Stage, workers: int) -> float:
+def _run_seconds(settings: Settings, inputs: BaseInputs, timing: Timing, stage: Stage, workers: int) -> float:
     """Summed over its workers."""
     steps = settings.train.epochs * math.ceil(len(inputs.splits.train) / (settings.train.batch * workers))
     scored = _validations(settings) * len(inputs.splits.val) + (stage.phase == "ablation") * len(inputs.splits.test)
-    return steps * pace.step * workers + scored * pace.pair
+    return steps * timing.step * workers + scored * timing.pair
 
 
 def _possible(settings: Settings, inputs: BaseInputs) -> Settings:
@@ -136,7 +136,7 @@ def _possible(settings: Settings, inputs: BaseInputs) -> Settings:
     return settings.changed("loss", perceptual=0) if "perceptual" in inputs.missing_weights else settings
 
 
-def measure_pace(settings: Settings, dataset: Dataset, rows: Sequence[int], device: torch.device) -> Pace:
+def measure_timing(settings: Settings, dataset: Dataset, rows: Sequence[int], device: torch.device) -> Timing:
     """`rows` are the pairs to score: training pairs, since a plan must not open the test set."""
     timer = StepTimer(settings, device)
     step = timer.step(STEPS_TIMED)
@@ -148,7 +148,7 @@ def measure_pace(settings: Settings, dataset: Dataset, rows: Sequence[int], devi
     )
     # Each weight has Adam's two moments, and the generator its best copy and perhaps an average.
     weights = 3 * (generator + discriminator) + generator * (1 + bool(settings.train.ema))
-    return Pace(
+    return Timing(
         step, scoring / len(rows), weights * BYTES_A_WEIGHT, len(strips[0]) * (FIRST_SHOWN + WORST_SHOWN) // len(rows)
     )
 
@@ -206,10 +206,10 @@ def footprint(settings: Settings, dataset: Dataset, device: torch.device) -> Mem
     gc.collect()
     torch.cuda.empty_cache()
     torch.cuda.reset_peak_memory_stats(device)
-    pace = measure_pace(settings, dataset, dataset.rows("train")[:PAIRS_SCORED], device)
+    timing = measure_timing(settings, dataset, dataset.rows("train")[:PAIRS_SCORED], device)
     # A graph keeps its memory, and an epoch's short last step runs beside it.
     copies = 2 if settings.train.cuda_graph and settings.train.batch > 1 else 1
     free, total = torch.cuda.mem_get_info(device)
     context = total - free - torch.cuda.memory_reserved(device)  # CUDA's own, which each process has anew
     own = peak_memory(torch.device("cpu")) - psutil.Process().memory_info().shared  # all runs share the libraries
-    return Memory(copies * peak_memory(device) + context, own + pace.checkpoint_bytes)
+    return Memory(copies * peak_memory(device) + context, own + timing.checkpoint_bytes)

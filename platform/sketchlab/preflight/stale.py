@@ -91,20 +91,20 @@ def review(setup: Setup, record: Record, keep_stale: bool = False) -> Review:
             found.stale[run.id] = f"their base {run.proposal.base!r} is left out, or renamed and changed"
 
     # Searches come first, since an ablation starts from its search's winner.
-    spoilt: dict[Row, str] = {}
+    invalid: dict[Row, str] = {}
     for run in (run for run in state.active() if run.id in labels and run.proposal.phase != "ablation"):
         base, row = labels[run.id]
         search = setup.study.bases[base].search_of(row)
         if why := _outside(run.proposal.searched, search) or compare(run, run.proposal.searched):
             found.stale[run.id] = why
-            spoilt.setdefault((base, row), why)
+            invalid.setdefault((base, row), why)
     winners: dict[Row, Run] = {}
     for recorded, chosen in state.winners.items():
         label = labels.get(chosen.run)
         if label is None or setup.spec.bases[label[0]].searches[label[1]] != chosen.search:
-            spoilt.setdefault(label or recorded, "the search was changed after its winner was named")
-        if label is None or label in spoilt:
-            found.reopened[recorded] = spoilt[label or recorded]
+            invalid.setdefault(label or recorded, "the search was changed after its winner was named")
+        if label is None or label in invalid:
+            found.reopened[recorded] = invalid[label or recorded]
         else:
             winners[label] = state.runs[chosen.run]
 
@@ -114,7 +114,7 @@ def review(setup: Setup, record: Record, keep_stale: bool = False) -> Review:
         if winner := winners.get(tuning := (base, spec.tuned_by(row))):
             why = compare(run, winner.proposal.searched)
         elif spec.searches:
-            why = spoilt.get(tuning, "a search was added, and the ablation starts from its winner")
+            why = invalid.get(tuning, "a search was added, and the ablation starts from its winner")
         else:
             why = compare(run, {})
         if why:

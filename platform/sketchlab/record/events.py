@@ -157,7 +157,7 @@ class Reported(Entry):
 
 
 class Ended(Entry):
-    """A `stopped` run is not at fault, and will go on: it met the budget, an interruption or a lost machine."""
+    """A `stopped` run will be resumed. The budget, an interruption or a lost machine stopped it."""
 
     kind: Literal["ended"] = "ended"
     run: str

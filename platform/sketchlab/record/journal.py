@@ -126,12 +126,12 @@ def writing(folder: Folder) -> Iterator[Record]:
             yield record
         finally:
             if record.length:
-                with suppress(OSError, UserError):  # an earlier count is still a true lower bound
+                with suppress(OSError, UserError):  # if this fails, the count of an earlier job stays
                     replace(folder, patience=0).write(LENGTH, f"{record.length}\n".encode())
 
 
 def holds_a_study(folder: Folder) -> bool:
-    """Also one whose first entry is missing, so that it is refused as damaged and not passed over."""
+    """True also if the first entry is missing, so that such a study is refused as damaged and not ignored."""
     return any(folder.has(name) for name in ("record/0000001.json", "record/0000002.json", LENGTH))
 
 

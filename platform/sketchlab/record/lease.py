@@ -1,8 +1,8 @@
 """One job at a time writes a study's record, wherever that is stored.
 
 Buckets have no locks, so each contender writes a file of its own and then looks for others: of two that start
-together, at least one sees the other. The holder keeps rewriting its file. No clocks are compared: a file that is
-seen to change has a living owner, and one that stands still for long enough has none.
+together, at least one sees the other. The holder rewrites its file as a heartbeat. No clocks are compared: a
+file that changes belongs to a running job, and one that stays the same for long enough has expired.
 """
 
 import json
@@ -31,19 +31,19 @@ class Lease:
     def __init__(self, study: Folder) -> None:
         self._study, self._folder = study, study / "lease"
         self._name = f"{uuid.uuid4().hex}.json"
-        self._held, self._beats, self._beaten_at = False, 0, time.time()
+        self._held, self._beats, self._last_heartbeat = False, 0, time.time()
         self._lock, self._released = threading.Lock(), threading.Event()
 
     def __enter__(self) -> Self:
         try:
-            self._beat()
+            self._heartbeat()
         except OSError as error:
             raise UserError(f"{self._study} cannot be written ({error.strerror}). Choose another --out.") from None
-        threading.Thread(target=self._keep_beating, daemon=True).start()
+        threading.Thread(target=self._send_heartbeats, daemon=True).start()
         try:
-            self._outlast_rivals()
+            self._wait_for_other_jobs()
             self._held = True
-            self._beat()
+            self._heartbeat()
         except BaseException:
             self.__exit__()
             raise
@@ -59,17 +59,17 @@ class Lease:
     def check(self) -> None:
         """Raises if another job took the study over while this one was frozen or cut off."""
         if self._is_overdue():
-            self._beat()
+            self._heartbeat()
 
     def _is_overdue(self) -> bool:
-        return time.time() - self._beaten_at > EXPIRY_SECONDS / 2  # the monotonic clock stops when a laptop sleeps
+        return time.time() - self._last_heartbeat > EXPIRY_SECONDS / 2  # the monotonic clock stops when a laptop sleeps
 
-    def _beat(self) -> None:
+    def _heartbeat(self) -> None:
         with self._lock:
             if self._released.is_set():
                 return
             if self._is_overdue() and (
-                not self._folder.has(self._name) or any(r["held"] for r in self._rivals().values())
+                not self._folder.has(self._name) or any(r["held"] for r in self._other_leases().values())
             ):
                 raise UserError(f"Another job took over {self._study} while this one was stalled. This one stops.")
             self._beats += 1
@@ -78,14 +78,14 @@ class Lease:
                 {"host": _machine(), "pid": os.getpid(), "held": self._held, "beats": self._beats},
             )
             self._folder.write(self._name, json.dumps(note).encode())
-            self._beaten_at = began
+            self._last_heartbeat = began
 
-    def _keep_beating(self) -> None:
+    def _send_heartbeats(self) -> None:
         while not self._released.wait(BEAT_SECONDS):
             with suppress(OSError, UserError):  # `check` meets the same error, on the thread that can act on it
-                self._beat()
+                self._heartbeat()
 
-    def _rivals(self) -> dict[str, dict[str, Any]]:
+    def _other_leases(self) -> dict[str, dict[str, Any]]:
         notes = {}
         for name in self._folder.names():
             if name != self._name:
@@ -93,15 +93,15 @@ class Lease:
                     notes[name] = json.loads(self._folder.read(name))
         return notes
 
-    def _outlast_rivals(self) -> None:
+    def _wait_for_other_jobs(self) -> None:
         first_seen: dict[str, tuple[dict[str, Any], float]] = {}
         told = False
-        while rivals := self._rivals():
-            for name, note in rivals.items():
+        while others := self._other_leases():
+            for name, note in others.items():
                 before, since = first_seen.setdefault(name, (note, time.monotonic()))
                 still = time.monotonic() - since
                 if note != before:
-                    if note["held"] or name < self._name:  # of two that only ask, the first by name stays
+                    if note["held"] or name < self._name:  # if neither holds it yet, the first by name wins
                         raise UserError(
                             f"Another job is running in {self._study} "
                             f"(process {note['pid']} on {note['host'].split()[0]}). "

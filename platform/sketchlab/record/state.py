@@ -66,7 +66,7 @@ class Run:
 
     @property
     def epochs(self) -> int:
-        """That it is to train for."""
+        """How many it is to train for."""
         return int(self.proposal.settings["train.epochs"])
 
     @property
@@ -92,7 +92,7 @@ class Run:
         return " / ".join([*base, *row, what])
 
     def lacks_work(self, test: bool) -> bool:
-        """Whether launching it could add something. `test` says if it should have a test score."""
+        """Whether it is unfinished, has failed, or lacks its test score. `test` says if it should have one."""
         return not self.settled or self.status == "failed" or (test and self.status == "finished" and self.test is None)
 
     @property
@@ -204,7 +204,7 @@ class State:
         self.same_as_base.clear()
         self._under_way.clear()
         for proposal in event.amended:
-            self._file(entry, self.runs[proposal.run], proposal)
+            self._activate(entry, self.runs[proposal.run], proposal)
         winners = [(self.runs[chosen.run].proposal, chosen) for chosen in self.winners.values()]
         self.winners = {
             (of.base, of.variant): chosen.model_copy(update={"base": of.base, "variant": of.variant})
@@ -218,7 +218,7 @@ class State:
     def _propose(self, entry: int, event: Proposed) -> None:
         run = self.runs.setdefault(event.run, Run(event, retired=True))
         promoted = run.status == "pruned" and not run.retired
-        self._file(entry, run, event)
+        self._activate(entry, run, event)
         run.promoted |= promoted
         if event.restart:
             run.losses, run.validations, run.tests, run.seconds = {}, {}, [], 0
@@ -228,7 +228,7 @@ class State:
         if not run.settled:
             self._under_way.add(run.id)
 
-    def _file(self, entry: int, run: Run, proposal: Proposed) -> None:
+    def _activate(self, entry: int, run: Run, proposal: Proposed) -> None:
         """Makes it an active run of the proposal's row."""
         if not run.retired:
             self._group(run).remove(run)
@@ -255,6 +255,6 @@ class State:
         run = self.runs[event.run]
         run.seconds += event.seconds
         run.last_entry = entry
-        self._under_way.add(run.id)  # a run that a killed job left is not proposed again
+        self._under_way.add(run.id)  # a run that a killed job left unfinished reports without a new proposal
         self.gpu_hours += event.seconds * self.declared.allocation.billed_workers(len(self._under_way)) / 3600
         return run

@@ -21,17 +21,17 @@ class DamagedFileError(UserError):
 
 
 def write_tensors(
-    folder: Folder, name: str, tensors: dict[str, Tensor], note: dict[str, Any], as_they_lie: bool = False
+    folder: Folder, name: str, tensors: dict[str, Tensor], note: dict[str, Any], keep_channels_last: bool = False
 ) -> None:
-    """`as_they_lie` spares channels-last tensors a copy, in a file that only `read_tensors` will read."""
-    turned = [key for key, tensor in tensors.items() if as_they_lie and tensor.dim() == 4]
+    """`keep_channels_last` avoids a copy of each tensor, but only `read_tensors` can then read the file."""
+    permuted = [key for key, tensor in tensors.items() if keep_channels_last and tensor.dim() == 4]
     plain, storages = {}, set()
     for key, tensor in tensors.items():
-        plain[key] = (tensor.permute(0, 2, 3, 1) if key in turned else tensor).detach().contiguous().cpu()
+        plain[key] = (tensor.permute(0, 2, 3, 1) if key in permuted else tensor).detach().contiguous().cpu()
         if (storage := plain[key].untyped_storage().data_ptr()) in storages:
             plain[key] = plain[key].clone()  # safetensors refuses tied weights
         storages.add(storage)
-    header = {"format": FORMAT, "checksum": _checksum(plain), "channels_last": turned}
+    header = {"format": FORMAT, "checksum": _checksum(plain), "channels_last": permuted}
     with folder.staged(name) as path:
         save_file(plain, path, {"sketchlab": json.dumps(header | note)})
 
@@ -51,8 +51,8 @@ def read_tensors(folder: Folder, name: str) -> tuple[dict[str, Tensor], dict[str
     return tensors | {key: tensors[key].permute(0, 3, 1, 2) for key in note.get("channels_last", [])}, note
 
 
-def parked(tensors: dict[str, Tensor]) -> dict[str, Tensor]:
-    """Copies that take none of the device's memory: a GPU's lie on the host, and a CPU's in a file with no name."""
+def offloaded(tensors: dict[str, Tensor]) -> dict[str, Tensor]:
+    """Copies that take none of the device's memory. A GPU's go to the host, and a CPU's to a temporary file."""
     if not all(tensor.is_cpu for tensor in tensors.values()):
         return {name: tensor.to("cpu", copy=True) for name, tensor in tensors.items()}
     with tempfile.NamedTemporaryFile() as file:
@@ -62,7 +62,7 @@ def parked(tensors: dict[str, Tensor]) -> dict[str, Tensor]:
 
 
 def _checksum(tensors: dict[str, Tensor]) -> int:
-    """A file can be torn and keep its length, which is all that safetensors checks."""
+    """safetensors checks only a file's length, which a partly written file can still have."""
     checksum = 0
     for name in sorted(tensors):
         checksum = zlib.crc32(tensors[name].reshape(-1).view(torch.uint8).numpy().data, checksum)

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from sketchlab.progress import say
 from sketchlab.record.run_files import checkpoint_name, checkpoints, remove_checkpoints
-from sketchlab.record.tensor_files import DamagedFileError, parked, read_tensors, under, write_tensors
+from sketchlab.record.tensor_files import DamagedFileError, offloaded, read_tensors, under, write_tensors
 from sketchlab.storage import Folder
 from sketchlab.training.gan import Gan
 
@@ -31,7 +31,7 @@ def save_checkpoint(folder: Folder, gan: Gan, state: TrainState) -> None:
             tensors |= {f"adam.{name}.{index}.{kind}": moment for kind, moment in moments.items()}
     note = {name: value for name, value in vars(state).items() if name != "best_weights"}
     name = checkpoint_name(state.epoch)
-    write_tensors(folder, name, tensors, {"standing": note, "steps": gan.steps}, as_they_lie=True)
+    write_tensors(folder, name, tensors, {"standing": note, "steps": gan.steps}, keep_channels_last=True)
     remove_checkpoints(folder, keep=2)  # the previous one stays, in case this one is damaged
 
 
@@ -56,7 +56,7 @@ def _restore(gan: Gan, tensors: dict[str, Tensor], note: dict[str, Any]) -> Trai
                 for kind, moment in under(f"adam.{name}.{index}.", tensors).items()
             }
     gan.steps = note["steps"]
-    return TrainState(**note["standing"], best_weights=parked(under("best.", tensors)))
+    return TrainState(**note["standing"], best_weights=offloaded(under("best.", tensors)))
 
 
 def _networks(gan: Gan) -> nn.ModuleDict:

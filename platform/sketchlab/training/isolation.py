@@ -100,7 +100,7 @@ def execute_isolated(task: Task, group: ProcessGroup, timeout: float) -> Generat
             yield message
             if isinstance(message, Ended):
                 return
-            with suppress(ConnectionError):  # the next `recv` tells
+            with suppress(ConnectionError):  # if the process has died, the next `recv` raises
                 ours.send(None)
     finally:
         process.kill()

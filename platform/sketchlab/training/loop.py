@@ -18,7 +18,7 @@ from sketchlab.hardware import device_name
 from sketchlab.inference.predictor import Predictor, save_generator
 from sketchlab.record.events import Ended, Ending, Evaluation, Reported, Scores
 from sketchlab.record.run_files import GENERATOR, read_drawings, write_drawings
-from sketchlab.record.tensor_files import parked
+from sketchlab.record.tensor_files import offloaded
 from sketchlab.storage import Folder
 from sketchlab.training.assets import Assets
 from sketchlab.training.batches import Batches
@@ -124,7 +124,7 @@ class Trainer:
                 found = objective.merit(evaluation.scores[objective.name])
                 if found > state.best_merit:
                     state.best_epoch, state.best_merit = epoch, found
-                    state.best_weights = parked(kept.state_dict())
+                    state.best_weights = offloaded(kept.state_dict())
                 yield self._report(epoch, evaluation, samples)
             elif scheduled or saving:
                 yield self._report(epoch)
@@ -145,7 +145,7 @@ class Trainer:
         if group.is_leader:
             sizes = map(self.dataset.size, range(len(self.dataset)))
             save_generator(self.task.folder, settings, state.best_weights, state.best_epoch, sizes)
-        group.gather(None)  # the others may read it next
+        group.gather(None)  # the other workers wait until it is saved, since they load it next
         return None
 
     def _train_epoch(self, gan: Gan, batches: Batches, epoch: int) -> Scores:
@@ -165,7 +165,7 @@ class Trainer:
         return Reported(
             run=self.task.run,
             epoch=epoch,
-            seconds=self._lap(),
+            seconds=self._seconds_since_report(),
             device=device_name(self.group.device),
             losses=losses,
             evaluation=evaluation,
@@ -173,8 +173,8 @@ class Trainer:
         )
 
     def _end(self, status: Ending, message: str = "") -> Ended:
-        return Ended(run=self.task.run, status=status, message=message, seconds=self._lap())
+        return Ended(run=self.task.run, status=status, message=message, seconds=self._seconds_since_report())
 
-    def _lap(self) -> float:
+    def _seconds_since_report(self) -> float:
         began, self._reported_at = self._reported_at, time.monotonic()
         return self._reported_at - began
