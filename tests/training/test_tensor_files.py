@@ -20,7 +20,7 @@ def awkward_tensors():
     }
 
 
-@pytest.mark.parametrize("as_they_lie", [False, True])
+@pytest.mark.parametrize("keep_channels_last", [False, True])
 def test_tensors_come_back_whatever_their_layout(keep_channels_last, tmp_path):
     write_tensors(Folder.at(tmp_path), "file", tensors := awkward_tensors(), {}, keep_channels_last)
     assert_close(read_tensors(Folder.at(tmp_path), "file")[0], tensors, rtol=0, atol=0)
