@@ -22,8 +22,8 @@ Method = Callable[[Design], Iterable[float]]
 EFFECTS = (0, 0, 1, 2, 4, 8)
 FINDINGS = (Verdict.BETTER, Verdict.WORSE)
 # Without a margin, "no practical difference" never ends a row early: the worst case for false findings.
-USUAL = Design(rows=6, min_seeds=5, max_seeds=10, margin=0)
-LONG = Design(rows=6, min_seeds=3, max_seeds=20, margin=0)
+USUAL = Design(comparisons=6, min_seeds=5, max_seeds=10, margin=0)
+LONG = Design(comparisons=6, min_seeds=3, max_seeds=20, margin=0)
 MOST_SEEDS = 40
 
 
@@ -79,9 +79,9 @@ def simulate(
     """Runs studies as the product does, a look at a time; or, for the same result sooner, replays finished ones."""
     rng = np.random.default_rng(seed)
     # One shape for every design, so that all are judged on the same scores.
-    rows, seeds = max(design.rows, USUAL.rows), max(design.max_seeds, MOST_SEEDS)
+    rows, seeds = max(design.comparisons, USUAL.comparisons), max(design.max_seeds, MOST_SEEDS)
     bases = base_noise(rng, (studies, seeds))
-    variants = variant_noise(rng, (studies, rows, seeds))[:, : design.rows]
+    variants = variant_noise(rng, (studies, rows, seeds))[:, : design.comparisons]
     if effects:
         variants += np.array(effects)[:, None]
     ends = [
@@ -113,7 +113,7 @@ class Rival(Design):
 
 
 def bonferroni(design: Design) -> Iterable[float]:
-    return [design.error_rate / design.rows / len(design.looks)] * len(design.looks)
+    return [design.error_rate / design.comparisons / len(design.looks)] * len(design.looks)
 
 
 def pocock(design: Design) -> Iterable[float]:
@@ -121,7 +121,7 @@ def pocock(design: Design) -> Iterable[float]:
 
 
 def pocock_spending(design: Design) -> Iterable[float]:
-    spent = design.error_rate / design.rows * np.log1p((math.e - 1) * np.array(design.looks) / design.max_seeds)
+    spent = design.error_rate / design.comparisons * np.log1p((math.e - 1) * np.array(design.looks) / design.max_seeds)
     return spending_levels(design.looks, tuple(spent))
 
 
@@ -130,30 +130,30 @@ def obrien_fleming(design: Design) -> Iterable[float]:
 
 
 def obrien_fleming_spending(design: Design) -> Iterable[float]:
-    final_z = stats.norm.isf(design.error_rate / design.rows / 4)
+    final_z = stats.norm.isf(design.error_rate / design.comparisons / 4)
     spent = 4 * stats.norm.sf(final_z * np.sqrt(design.max_seeds / np.array(design.looks)))
     return spending_levels(design.looks, tuple(spent))
 
 
 def open_ended_spending(design: Design) -> Iterable[float]:
     """Ignores `max_seeds`, so that raising it is free: half of the error is kept for seeds beyond the tenth."""
-    spent = tuple(design.error_rate / design.rows * look / (look + 10) for look in design.looks)
+    spent = tuple(design.error_rate / design.comparisons * look / (look + 10) for look in design.looks)
     return spending_levels(design.looks, spent)
 
 
 def dunnett(design: Design) -> Iterable[float]:
     """The product's levels, widened until rows that share an equally noisy base use the whole error rate."""
-    levels = np.array(Design(design.rows, design.min_seeds, design.max_seeds, design.margin).levels)
-    closest = (_null_p_values(design.looks, design.rows) / levels).min(axis=(1, 2))
+    levels = np.array(Design(design.comparisons, design.min_seeds, design.max_seeds, design.margin).levels)
+    closest = (_null_p_values(design.looks, design.comparisons) / levels).min(axis=(1, 2))
     return list(levels * np.quantile(closest, design.error_rate))
 
 
 def _calibrate(design: Design, z_shape: Floats) -> Iterable[float]:
-    p_values = _null_p_values(design.looks, design.rows)
+    p_values = _null_p_values(design.looks, design.comparisons)
 
     def excess_error(z: float) -> float:
         crossed = (p_values < 2 * stats.norm.sf(z * z_shape)).any(axis=2)
-        return float(crossed.mean()) - design.error_rate / design.rows
+        return float(crossed.mean()) - design.error_rate / design.comparisons
 
     return list(2 * stats.norm.sf(optimize.brentq(excess_error, 1, 6, xtol=1e-3) * z_shape))
 
@@ -242,7 +242,7 @@ def margins(studies: int) -> None:
 
     rows = []
     for rate in (0.1, 0.3, 0.5, 1):
-        outcome = simulate(USUAL, studies, effects=[4] * USUAL.rows, variant_noise=collapsing(rate, math.nan))
+        outcome = simulate(USUAL, studies, effects=[4] * USUAL.comparisons, variant_noise=collapsing(rate, math.nan))
         shares = (outcome.share_of_rows(verdict).mean() for verdict in FINDINGS)
         rows.append([f"{rate:.0%}", *percent(*shares)])
     print_table(f"Survivors 4 SD better, {span(USUAL)}", ["variant diverges", "helps", "hurts"], rows)
@@ -257,7 +257,7 @@ def ever_found(designs: Iterable[Design], studies: int) -> float:
 def rivals(studies: int) -> None:
     for usual in (USUAL, LONG):
         designs = {"sketchlab": usual} | {
-            name: Rival(usual.rows, usual.min_seeds, usual.max_seeds, usual.margin, method=method)
+            name: Rival(usual.comparisons, usual.min_seeds, usual.max_seeds, usual.margin, method=method)
             for name, method in RIVALS.items()
         }
         rows = []
@@ -279,8 +279,8 @@ def changes_of_plan(studies: int) -> None:
         "none": [USUAL],
         "max 10, then 20": [USUAL, replace(USUAL, max_seeds=20)],
         "max 10, then 20, then 40": [replace(USUAL, max_seeds=seeds) for seeds in (10, 20, 40)],
-        "5 variants, then 6": [replace(USUAL, rows=5), USUAL],
-        "3 variants, then 6": [replace(USUAL, rows=3), USUAL],
+        "5 variants, then 6": [replace(USUAL, comparisons=5), USUAL],
+        "3 variants, then 6": [replace(USUAL, comparisons=3), USUAL],
     }
     rows = [
         [name, *percent(ever_found(designs[-1:], studies), ever_found(designs, studies))]
@@ -297,7 +297,7 @@ def main() -> None:
     args = parser.parse_args()
 
     started = time.process_time()
-    levels = Design(rows=50, min_seeds=3, max_seeds=200, margin=0).levels
+    levels = Design(comparisons=50, min_seeds=3, max_seeds=200, margin=0).levels
     print(f"{len(levels)} levels for 50 rows and 200 seeds: {time.process_time() - started:.2f} s")
     for name in [args.only] if args.only else tables:
         tables[name](args.studies)

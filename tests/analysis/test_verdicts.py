@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from sketchlab.analysis.verdicts import Comparison, Design, LostRuns, Verdict, compare, interval
+from sketchlab.analysis.verdicts import Decision, Design, LostRuns, Verdict, compare, interval
 
 NAN = math.nan
-DESIGN = Design(rows=6, min_seeds=5, max_seeds=10, margin=0.5)
+DESIGN = Design(comparisons=6, min_seeds=5, max_seeds=10, margin=0.5)
 BASE = [50.0, 53.0, 47.0, 51.0, 49.0, 55.0, 45.0, 52.0, 48.0, 50.0]
 NOISE = [0.3, -1.1, 0.8, 1.2, -0.9, -0.3, 1.0, -1.3, 0.5, -0.2]  # mean 0
 
@@ -22,7 +22,7 @@ def losing(scores: Sequence[float], *seeds: int) -> list[float]:
     return [NAN if seed in seeds else score for seed, score in enumerate(scores)]
 
 
-def follow_looks(base: Sequence[float], variant: Sequence[float], design: Design) -> Comparison:
+def follow_looks(base: Sequence[float], variant: Sequence[float], design: Design) -> Decision:
     row = compare([], [], design)
     while row.next_look is not None:
         row = compare(base[: row.next_look], variant[: row.next_look], design)
@@ -31,20 +31,20 @@ def follow_looks(base: Sequence[float], variant: Sequence[float], design: Design
 
 def test_one_row_and_one_look_give_the_paired_t_interval() -> None:
     variant = shifted(1)
-    row = compare(BASE, variant, Design(rows=1, min_seeds=10, max_seeds=10, margin=0))
+    row = compare(BASE, variant, Design(comparisons=1, min_seeds=10, max_seeds=10, margin=0))
     assert (row.low, row.high) == pytest.approx(stats.ttest_rel(variant, BASE).confidence_interval(0.95))
     assert row.difference == pytest.approx(1)
 
 
 @pytest.mark.parametrize(("rows", "tabled_t"), [(5, 3.250), (25, 4.297), (50, 4.781)])
 def test_one_look_gives_the_tabled_bonferroni_t_on_nine_degrees_of_freedom(rows: int, tabled_t: float) -> None:
-    difference, _, high = interval(BASE, shifted(1), Design(rows=rows, min_seeds=10, max_seeds=10, margin=0))
+    difference, _, high = interval(BASE, shifted(1), Design(comparisons=rows, min_seeds=10, max_seeds=10, margin=0))
     assert (high - difference) / stats.sem(NOISE) == pytest.approx(tabled_t, abs=5e-4)
 
 
 @pytest.mark.parametrize(("min_seeds", "max_seeds", "samples"), [(5, 10, 200_000), (3, 20, 100_000), (3, 200, 20_000)])
 def test_levels_spend_the_error_on_schedule(min_seeds: int, max_seeds: int, samples: int) -> None:
-    design = Design(rows=1, min_seeds=min_seeds, max_seeds=max_seeds, margin=0, error_rate=0.1)
+    design = Design(comparisons=1, min_seeds=min_seeds, max_seeds=max_seeds, margin=0, error_rate=0.1)
     differences = np.random.default_rng(0).standard_normal((samples, max_seeds))
     looks = np.array(design.looks)
     sums, squares = (np.cumsum(differences**power, axis=1)[:, looks - 1] for power in (1, 2))
@@ -58,9 +58,9 @@ def test_levels_spend_the_error_on_schedule(min_seeds: int, max_seeds: int, samp
 @pytest.mark.parametrize("scores", ["normal", "skewed", "diverging"])
 @pytest.mark.parametrize(("min_seeds", "max_seeds"), [(5, 10), (3, 12)])
 def test_at_most_one_null_study_in_twenty_holds_a_finding(scores: str, min_seeds: int, max_seeds: int) -> None:
-    design = Design(rows=6, min_seeds=min_seeds, max_seeds=max_seeds, margin=0)
+    design = Design(comparisons=6, min_seeds=min_seeds, max_seeds=max_seeds, margin=0)
     rng = np.random.default_rng(0)
-    shape = (2000, 1 + design.rows, max_seeds)
+    shape = (2000, 1 + design.comparisons, max_seeds)
     studies = -rng.standard_exponential(shape) if scores == "skewed" else rng.standard_normal(shape)
     if scores == "diverging":
         studies[rng.random(shape) < 0.3] = NAN
@@ -85,7 +85,7 @@ def test_looks(min_seeds: int, max_seeds: int, looks: tuple[int, ...]) -> None:
 
 
 @pytest.mark.parametrize(
-    ("field", "value"), [("rows", 0), ("min_seeds", 0), ("max_seeds", 4), ("margin", NAN), ("error_rate", 5)]
+    ("field", "value"), [("comparisons", 0), ("min_seeds", 0), ("max_seeds", 4), ("margin", NAN), ("error_rate", 5)]
 )
 def test_an_impossible_design_is_refused_by_name(field: str, value: int) -> None:
     with pytest.raises(ValueError, match=f"{field} (is )?{value}"):
@@ -181,8 +181,8 @@ def test_there_is_no_forecast_for_a_difference_that_sits_on_the_margin() -> None
 def test_survivors_cannot_make_a_diverging_side_better_or_the_same(effect: float) -> None:
     fragile = losing(shifted(effect, 0.01), 0, 6)
     row, mirrored = compare(BASE, fragile, DESIGN), compare(fragile, BASE, DESIGN)
-    assert (row.verdict, row.lost_runs, row.pairs, row.variant_lost) == (Verdict.UNDECIDED, LostRuns.BLOCKED, 8, 2)
-    assert (mirrored.verdict, mirrored.lost_runs, mirrored.base_lost) == (Verdict.UNDECIDED, LostRuns.BLOCKED, 2)
+    assert (row.verdict, row.lost_runs, row.pairs, row.treatment_lost) == (Verdict.UNDECIDED, LostRuns.BLOCKED, 8, 2)
+    assert (mirrored.verdict, mirrored.lost_runs, mirrored.control_lost) == (Verdict.UNDECIDED, LostRuns.BLOCKED, 2)
 
 
 def test_lost_runs_do_not_block_a_verdict_that_they_support() -> None:
@@ -192,7 +192,7 @@ def test_lost_runs_do_not_block_a_verdict_that_they_support() -> None:
 
 def test_one_lost_run_is_forgiven_at_ten_seeds() -> None:
     row = compare(losing(BASE, 0), shifted(-10), DESIGN)
-    assert (row.verdict, row.seeds, row.pairs, row.base_lost) == (Verdict.WORSE, 10, 9, 1)
+    assert (row.verdict, row.seeds, row.pairs, row.control_lost) == (Verdict.WORSE, 10, 9, 1)
 
 
 @pytest.mark.parametrize("higher_is_better", [True, False])

@@ -31,11 +31,14 @@ class Script:
         self.path = self.record.folder.local
         self.declare(name, objective, budget, **parts)
 
-    def declare(self, name="toy", objective="gain", budget=None, base="base", **parts):
+    def declare(self, name="toy", objective="gain", budget=None, base="base", comparisons=None, **parts):
         bases = {base: {"settings": {"model.name": "cgan"}} | parts}
+        study = spec_of(Study(name=name, objective=objective, bases=bases, budget={"gpu_hours": budget}))
+        if comparisons is not None:
+            study.bases[base].comparisons[:] = comparisons
         self.record.append(
             Declared(
-                study=spec_of(Study(name=name, objective=objective, bases=bases, budget={"gpu_hours": budget})),
+                study=study,
                 data="built-in faces",
                 pairs={base: {"train": 40, "val": 8, "test": 16}},
                 test_sets={base: "digest"},

@@ -59,7 +59,7 @@ def test_seeds_nest_under_a_parent_with_the_verdict_and_the_report(lab):
         statistics.fmean(run.data.metrics["test/gain"] for run in seeds)
     )
     ends = tuple(parent.data.metrics[f"difference{end}/gain"] for end in ("", "_low", "_high"))
-    assert ends == row.differences["gain"]
+    assert ends == row.comparison.differences["gain"]
     assert parent.data.tags["verdict"] == VERDICTS[row.comparison.verdict]
     assert {"report.html", "table.md"} <= {file.path for file in lab.client.list_artifacts(parents["base"].info.run_id)}
 

@@ -49,7 +49,7 @@ def stages(name: str, base: BaseSpec) -> list[Stage]:
                 Stage(name, row, "search", search.trials, search.trials, small),
                 Stage(name, row, "confirm", repeats, repeats, small),
             ]
-        most = base.max_seeds if len(base.rows) > 1 else base.min_seeds
+        most = base.max_seeds if any(row in each.weights for each in base.comparisons) else base.min_seeds
         found.append(Stage(name, row, "ablation", base.min_seeds, most))
     return [stage for stage in found if stage.count]
 
@@ -100,5 +100,5 @@ def is_finished(state: State) -> bool:
     winners = filter(None, (full_size_winner(state, base) for base in state.study.bases))
     seeds = (run for run in state.active() if run.proposal.phase == "ablation" and run.status == "finished")
     untested = any(run.lacks_work(test=True) for run in (*winners, *seeds))
-    failed = any(failed_seeds(state, name, row) for name, base in state.study.bases.items() for row in base.rows)
+    failed = any(failed_seeds(state, base) for base in state.study.bases)
     return done == expected and all(search in state.winners for search in searches) and not (untested or failed)

@@ -1,4 +1,8 @@
-"""Judges a variant against its base from paired seeds, with repeated confidence intervals (docs/verdicts.md)."""
+"""Decides a comparison from paired seeds, with repeated confidence intervals (docs/verdicts.md).
+
+A comparison has two sides, each with one score for each seed. The treatment is what its weighted sum adds, and the
+control what it subtracts: for a variant, the variant's score and the base's.
+"""
 
 import math
 from bisect import bisect_left, bisect_right
@@ -12,23 +16,23 @@ from scipy.special import bdtr
 from sketchlab.analysis.boundaries import critical_t, quadratic_levels
 
 MIN_PAIRS = 3
-SEEDS_PER_FORGIVEN_LOSS = 10  # else one diverged run of the base would block "hurts" in every row, for good
+SEEDS_PER_FORGIVEN_LOSS = 10  # otherwise one diverged run of a shared control would block every "hurts"
 _LONGEST_FORECAST = 1000  # seeds
 
 
 @dataclass(frozen=True)
 class Design:
-    """The plan of an ablation: `error_rate` bounds the chance of a wrong verdict in any of `rows`, at any look."""
+    """The plan of an ablation. `error_rate` bounds the chance of a wrong verdict on any comparison, at any look."""
 
-    rows: int
+    comparisons: int
     min_seeds: int
     max_seeds: int
     margin: float
     error_rate: float = 0.05
 
     def __post_init__(self) -> None:
-        if self.rows < 1:
-            raise ValueError(f"rows is {self.rows}; use 1 or more.")
+        if self.comparisons < 1:
+            raise ValueError(f"comparisons is {self.comparisons}; use 1 or more.")
         if not 1 <= self.min_seeds <= self.max_seeds:
             raise ValueError(f"min_seeds is {self.min_seeds} and max_seeds {self.max_seeds}; use 1 <= min <= max.")
         if not self.margin >= 0:
@@ -38,7 +42,7 @@ class Design:
 
     @cached_property
     def looks(self) -> tuple[int, ...]:
-        """The seed counts at which a row is judged. Later ones are sparser, since every look costs power."""
+        """The seed counts at which a comparison is judged. Later ones are sparser, since every look costs power."""
         looks = []
         seeds = max(self.min_seeds, MIN_PAIRS)
         while seeds < self.max_seeds:
@@ -49,17 +53,20 @@ class Design:
     @cached_property
     def levels(self) -> tuple[float, ...]:
         """The two-sided level of each look's interval."""
-        return quadratic_levels(self.looks, self.error_rate / self.rows)
+        return quadratic_levels(self.looks, self.error_rate / self.comparisons)
 
 
 class Verdict(StrEnum):
-    """What the variant is, against the base."""
+    """What the treatment is, against the control."""
 
     BETTER = "better"
     WORSE = "worse"
     SAME = "same"
     UNDECIDED = "undecided"
     TOO_FEW = "too_few"
+    # These two do not follow from scores, so `compare` never gives them.
+    INCOMPLETE = "incomplete"  # a run that it needs has failed
+    IDENTICAL = "identical"  # its rows all train exactly like the base
 
 
 class LostRuns(StrEnum):
@@ -71,20 +78,20 @@ class LostRuns(StrEnum):
 
 
 @dataclass(frozen=True)
-class Comparison:
-    """One row's standing. The difference is variant minus base, in the metric's own sign, and NaN if unknown."""
+class Decision:
+    """Where a comparison stands. The difference is treatment minus control, in the metric's own sign, or NaN."""
 
     verdict: Verdict
     seeds: int  # that the verdict rests on
-    pairs: int  # of those, the seeds on which both runs gave a score
+    pairs: int  # of those, the seeds on which both sides gave a score
     difference: float
     low: float
     high: float
     next_look: int | None  # the seed count to train up to; None once decided or at `max_seeds`
-    more_seeds: int | None  # beyond `seeds`, to decide an undecided row if its mean and spread hold
+    more_seeds: int | None  # beyond `seeds`, to decide it if its mean and spread hold
     lost_runs: LostRuns = LostRuns.NO_EFFECT
-    base_lost: int = 0
-    variant_lost: int = 0
+    control_lost: int = 0
+    treatment_lost: int = 0
 
 
 @dataclass(frozen=True)
@@ -93,18 +100,23 @@ class _Sample:
     pairs: int
     mean: float
     deviation: float
-    base_lost: int
-    variant_lost: int
+    control_lost: int
+    treatment_lost: int
 
 
 def compare(
-    base: Sequence[float], variant: Sequence[float], design: Design, higher_is_better: bool = True
-) -> Comparison:
+    control: Sequence[float],
+    treatment: Sequence[float],
+    design: Design,
+    higher_is_better: bool = True,
+    balanced: bool = True,
+) -> Decision:
     """Walks the looks in order, and stops at the first that decides or the last that both sides have reached.
 
-    Scores come in seed order. NaN (or infinity) marks a run that diverged.
+    Scores come in seed order. NaN (or infinity) marks a run that diverged. `balanced` says that both sides have
+    equally many rows. If not, the larger side loses more seeds by chance alone, so lost seeds may not decide.
     """
-    ended = min(len(base), len(variant))
+    ended = min(len(control), len(treatment))
     verdict, lost_runs = Verdict.TOO_FEW, LostRuns.NO_EFFECT
     next_look: int | None = None
     sample, level = None, math.nan
@@ -112,14 +124,14 @@ def compare(
         if look > ended:
             next_look = look
             break
-        sample, level = _summarise(base[:look], variant[:look]), look_level
-        verdict, lost_runs = _judge(sample, level, design.margin, higher_is_better)
+        sample, level = _summarise(control[:look], treatment[:look]), look_level
+        verdict, lost_runs = _judge(sample, level, design.margin, higher_is_better, balanced)
         if verdict not in (Verdict.UNDECIDED, Verdict.TOO_FEW):
             break
-    sample = sample or _summarise(base, variant)
+    sample = sample or _summarise(control, treatment)
     low, high = _bounds(sample, level)
     foreseeable = verdict is Verdict.UNDECIDED and lost_runs is LostRuns.NO_EFFECT
-    return Comparison(
+    return Decision(
         verdict=verdict,
         seeds=sample.seeds,
         pairs=sample.pairs,
@@ -129,31 +141,31 @@ def compare(
         next_look=next_look,
         more_seeds=_forecast_more_seeds(sample, design) if foreseeable else None,
         lost_runs=lost_runs,
-        base_lost=sample.base_lost,
-        variant_lost=sample.variant_lost,
+        control_lost=sample.control_lost,
+        treatment_lost=sample.treatment_lost,
     )
 
 
-def interval(base: Sequence[float], variant: Sequence[float], design: Design) -> tuple[float, float, float]:
+def interval(control: Sequence[float], treatment: Sequence[float], design: Design) -> tuple[float, float, float]:
     """The difference, low and high on exactly these seeds, at the level of the last look that they reach."""
-    sample = _summarise(base, variant)
+    sample = _summarise(control, treatment)
     reached = bisect_right(design.looks, sample.seeds)
     return sample.mean, *_bounds(sample, design.levels[reached - 1] if reached else math.nan)
 
 
-def _summarise(base: Sequence[float], variant: Sequence[float]) -> _Sample:
+def _summarise(control: Sequence[float], treatment: Sequence[float]) -> _Sample:
     differences = []
-    base_lost = variant_lost = 0
-    for base_score, variant_score in zip(base, variant, strict=False):
-        if math.isfinite(base_score) and math.isfinite(variant_score):
-            differences.append(float(variant_score) - float(base_score))
+    control_lost = treatment_lost = 0
+    for control_score, treatment_score in zip(control, treatment, strict=False):
+        if math.isfinite(control_score) and math.isfinite(treatment_score):
+            differences.append(float(treatment_score) - float(control_score))
         else:
-            base_lost += not math.isfinite(base_score)
-            variant_lost += not math.isfinite(variant_score)
+            control_lost += not math.isfinite(control_score)
+            treatment_lost += not math.isfinite(treatment_score)
     pairs = len(differences)
     mean = math.fsum(differences) / pairs if pairs else math.nan
     deviation = math.dist(differences, [mean] * pairs) / math.sqrt(pairs - 1) if pairs > 1 else math.nan
-    return _Sample(min(len(base), len(variant)), pairs, mean, deviation, base_lost, variant_lost)
+    return _Sample(min(len(control), len(treatment)), pairs, mean, deviation, control_lost, treatment_lost)
 
 
 def _bounds(sample: _Sample, level: float) -> tuple[float, float]:
@@ -167,12 +179,14 @@ def _half_width(deviation: float, pairs: int, level: float) -> float:
     return critical_t(level, pairs) * deviation / math.sqrt(pairs)
 
 
-def _judge(sample: _Sample, level: float, margin: float, higher_is_better: bool) -> tuple[Verdict, LostRuns]:
+def _judge(
+    sample: _Sample, level: float, margin: float, higher_is_better: bool, balanced: bool
+) -> tuple[Verdict, LostRuns]:
     if sample.seeds < MIN_PAIRS:
         return Verdict.TOO_FEW, LostRuns.NO_EFFECT
-    extra_losses = sample.variant_lost - sample.base_lost
+    extra_losses = sample.treatment_lost - sample.control_lost
     favoured_by_losses = Verdict.WORSE if extra_losses > 0 else Verdict.BETTER
-    if extra_losses and _losses_p_value(abs(extra_losses), sample.seeds) <= level:
+    if balanced and extra_losses and _losses_p_value(abs(extra_losses), sample.seeds) <= level:
         return favoured_by_losses, LostRuns.DECIDED
     if sample.pairs < MIN_PAIRS:
         return Verdict.TOO_FEW, LostRuns.BLOCKED

@@ -13,7 +13,7 @@ from sketchlab.analysis.verdicts import Verdict
 from sketchlab.metrics import metric_named
 from sketchlab.record.state import Run
 from sketchlab.report import words
-from sketchlab.report.cells import verdict_of
+from sketchlab.report.cells import VERDICTS
 from sketchlab.report.plotting import BLUE, DASHES, GREEN, GREY, INK, PALETTE, RED, label, name_fid_network, new_figure
 
 COLOURS = {Verdict.BETTER: GREEN, Verdict.WORSE: RED, Verdict.SAME: BLUE}
@@ -21,29 +21,30 @@ LEGEND_COLUMNS = 3
 
 
 def forest(table: Table) -> Figure | None:
-    variants, metric = table.rows[1:], table.objective
-    if not any(row.comparison and math.isfinite(row.comparison.difference) for row in variants):
+    results, metric = table.comparisons, table.objective
+    if not any(math.isfinite(result.difference) for result in results):
         return None
-    figure = new_figure(0.8 + 0.36 * len(variants))
+    figure = new_figure(0.8 + 0.36 * len(results))
     axes = figure.subplots()
     margin = words.scaled(table.design.margin, metric)
     axes.use_sticky_edges = False
     axes.axvspan(-margin, margin, color=BLUE, alpha=0.14, linewidth=0)
     axes.axvline(0, color=GREY, linewidth=0.8)
-    for place, row in enumerate(variants):
-        colour = COLOURS.get(row.comparison.verdict, INK) if row.comparison else INK
-        if found := row.comparison:
-            low, middle, high = (words.scaled(value, metric) for value in (found.low, found.difference, found.high))
-            axes.plot([low, high], [place, place], color=colour, marker="|", linewidth=1.6)
-            axes.plot(middle, place, "o", color=colour)
-        axes.text(1.02, place, verdict_of(row), color=colour, va="center", transform=axes.get_yaxis_transform())
-    axes.set_yticks(range(len(variants)), [label(row.name) for row in variants])
-    axes.set_ylim(len(variants) - 0.5, -0.5)
+    for place, result in enumerate(results):
+        colour, verdict = COLOURS.get(result.verdict, INK), VERDICTS[result.verdict]
+        low, middle, high = (words.scaled(value, metric) for value in (result.low, result.difference, result.high))
+        axes.plot([low, high], [place, place], color=colour, marker="|", linewidth=1.6)
+        axes.plot(middle, place, "o", color=colour)
+        axes.text(1.02, place, verdict, color=colour, va="center", transform=axes.get_yaxis_transform())
+    axes.set_yticks(range(len(results)), [label(f"{each.declared.name} {words.against(each)}") for each in results])
+    axes.set_ylim(len(results) - 0.5, -0.5)
     axes.tick_params(axis="y", length=0)
     axes.spines["left"].set_visible(False)
     side = "left" if metric_named(metric).lower_is_better else "right"
     unit = ", in points" if metric in words.IN_PERCENT else ""
-    axes.set_xlabel(f"test {words.name_of(metric)}, variant minus base{unit} (a change that helps lies {side} of 0)")
+    axes.set_xlabel(
+        f"test {words.name_of(metric)}, {words.subtraction(table)}{unit} (a change that helps lies {side} of 0)"
+    )
     if metric == "fid":
         name_fid_network(figure, (run for row in table.rows for run in row.runs))
     return figure

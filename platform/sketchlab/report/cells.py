@@ -3,21 +3,22 @@
 import math
 from dataclasses import dataclass
 
-from sketchlab.analysis.ablation import Row, Spread, Table, tables
+from sketchlab.analysis.ablation import ComparisonResult, Row, Spread, Table, tables
 from sketchlab.analysis.progress import is_finished
-from sketchlab.analysis.verdicts import Comparison, LostRuns, Verdict
+from sketchlab.analysis.verdicts import LostRuns, Verdict
 from sketchlab.errors import counted
 from sketchlab.metrics import in_order
 from sketchlab.record.state import State
 from sketchlab.report import words
 
-SAME_AS_BASE, INCOMPLETE = "same as base", "incomplete"
 VERDICTS = {
     Verdict.BETTER: "this change helps",
     Verdict.WORSE: "this change hurts",
     Verdict.SAME: "no practical difference",
     Verdict.UNDECIDED: "undecided",
     Verdict.TOO_FEW: "too few seeds",
+    Verdict.INCOMPLETE: "incomplete",
+    Verdict.IDENTICAL: "same as base",
 }
 
 Cell = tuple[str, ...]  # its lines; the first matters most
@@ -27,7 +28,7 @@ Cell = tuple[str, ...]  # its lines; the first matters most
 class Line:
     name: str
     seeds: Cell
-    scores: list[Cell]  # by metric: mean and spread, then for a variant the difference and its interval
+    scores: list[Cell]  # by metric: mean and spread, then any comparison's difference and its interval
     verdict: Cell = ()
     tone: str = ""  # the verdict, for a medium that has colours
 
@@ -52,7 +53,7 @@ def sheet_of(table: Table, state: State) -> Sheet:
     published = {metric for rows in table.published.values() for values in rows.values() for metric in values}
     metrics = in_order([*table.metrics, *published])
     untouched: list[Cell] = [(words.number(table.untouched.get(metric, math.nan), metric),) for metric in metrics]
-    ours = [*(_line(row, metrics) for row in table.rows), Line(table.untouched_name, (), untouched)]
+    ours = [*(line for row in table.rows for line in _lines(row, metrics)), Line(table.untouched_name, (), untouched)]
     theirs = [
         (f"Published, not comparable: {words.one_line(source)}", _published_lines(rows, metrics))
         for source, rows in table.published.items()
@@ -67,22 +68,10 @@ def sheet_of(table: Table, state: State) -> Sheet:
 
 
 def verdict_of(row: Row) -> str:
-    if row.failed:
-        return INCOMPLETE
-    return SAME_AS_BASE if row.same_as_base else VERDICTS[row.comparison.verdict] if row.comparison else ""
-
-
-def own_failures(row: Row) -> int:
-    return sum(run.proposal.variant == row.name for run in row.failed)
-
-
-def remark(comparison: Comparison) -> str:
-    """What a reader must know beside the verdict."""
-    if comparison.lost_runs is LostRuns.DECIDED:
-        return f"{'it' if comparison.verdict is Verdict.WORSE else 'the base'} loses more runs"
-    if comparison.lost_runs is LostRuns.BLOCKED:
-        return "because of lost runs"
-    return f"about {counted(comparison.more_seeds, 'more seed')}" if comparison.more_seeds else ""
+    """The verdict on the row's own line of the table. It is empty for a complete row that has no comparison."""
+    if row.comparison:
+        return VERDICTS[row.comparison.verdict]
+    return VERDICTS[Verdict.INCOMPLETE] if row.failed else VERDICTS[Verdict.IDENTICAL] if row.same_as_base else ""
 
 
 def level_of(spread: Spread, metric: str) -> str:
@@ -90,28 +79,44 @@ def level_of(spread: Spread, metric: str) -> str:
     return f"{mean} ± {words.number(spread.deviation, metric)}" if math.isfinite(spread.deviation) else mean
 
 
-def _line(row: Row, metrics: list[str]) -> Line:
-    name = words.one_line(row.name)
+def _lines(row: Row, metrics: list[str]) -> list[Line]:
+    """The row's own line, then one for each of its further comparisons."""
+    seeds = _cell(str(len(row.runs)), *(f"{count} {cause}" for cause, count in row.lost.items()))
+    levels = [level_of(row.scores[metric], metric) if metric in row.scores else words.MISSING for metric in metrics]
     if row.same_as_base:
-        return Line(name, (), [() for _ in metrics], (SAME_AS_BASE,))
-    seeds = (str(len(row.runs)), *(f"{count} {cause}" for cause, count in row.lost.items()))
-    scores = [_score_cell(row, metric) for metric in metrics]
-    if row.failed:
-        why = f"{counted(count, 'run')} failed" if (count := own_failures(row)) else "the base's run failed"
-        return Line(name, seeds, scores, (INCOMPLETE, why))
-    if row.comparison is None:
-        return Line(name, seeds, scores)
-    return Line(name, seeds, scores, _cell(verdict_of(row), remark(row.comparison)), row.comparison.verdict.value)
+        seeds, levels = (), [""] * len(metrics)
+
+    def line(name: str, seeds: Cell, levels: list[str], result: ComparisonResult | None) -> Line:
+        if result is None:
+            why = f"{counted(len(row.failed), 'run')} failed" if row.failed else ""
+            return Line(words.one_line(name), seeds, list(map(_cell, levels)), _cell(verdict_of(row), why))
+        scores = [_cell(level, *_difference(result, metric)) for level, metric in zip(levels, metrics, strict=True)]
+        verdict = _cell(VERDICTS[result.verdict], words.against(result), _remark(result))
+        return Line(words.one_line(name), seeds, scores, verdict, result.verdict.value)
+
+    further = (line(each.declared.name, (str(each.seeds),), [""] * len(metrics), each) for each in row.further)
+    return [line(row.name, seeds, levels, row.comparison), *further]
 
 
-def _score_cell(row: Row, metric: str) -> Cell:
-    if metric not in row.scores:
-        return (words.MISSING,)
-    level = level_of(row.scores[metric], metric)
-    difference, low, high = row.differences.get(metric, (math.nan,) * 3)
+def _difference(result: ComparisonResult, metric: str) -> Cell:
+    difference, low, high = result.differences.get(metric, (math.nan,) * 3)
     if not math.isfinite(difference):
-        return (level,)
-    return _cell(level, f"Δ {words.number(difference, metric, '+')}", words.interval(low, high, metric))
+        return ()
+    return f"Δ {words.number(difference, metric, '+')}", words.interval(low, high, metric)
+
+
+def _remark(result: ComparisonResult) -> str:
+    """What a reader must know beside the verdict."""
+    if result.failed:
+        rows = [run.proposal.variant for run in result.failed]
+        own = rows.count(result.declared.row) if result.is_difference else len(rows)
+        return f"{counted(own, 'run')} failed" if own else f"{words.sides(result)[1]}'s run failed"
+    if result.lost_runs is LostRuns.DECIDED:
+        treatment, control = words.sides(result)
+        return f"{treatment if result.verdict is Verdict.WORSE else control} loses more runs"
+    if result.lost_runs is LostRuns.BLOCKED:
+        return "because of lost runs"
+    return f"about {counted(result.more_seeds, 'more seed')}" if result.more_seeds else ""
 
 
 def _published_lines(rows: dict[str, dict[str, float]], metrics: list[str]) -> list[Line]:
@@ -131,14 +136,16 @@ def _cell(*lines: str) -> Cell:
 
 def _notes(table: Table, state: State) -> list[str]:
     notes = [f"Mean ± standard deviation over seeds. A gain of 1 is no better than the {table.untouched_name}."]
-    if len(table.rows) > 1:
+    if table.comparisons:
         points = " points" if table.objective in words.IN_PERCENT else ""
         notes += [
-            f"Δ is variant minus base on paired seeds, with its interval. On {words.name_of(table.objective)} the "
-            f"intervals hold together at {1 - table.design.error_rate:.0%}, over all rows and looks.",
+            f"Δ is {words.subtraction(table)} on paired seeds, with its interval. "
+            f"On {words.name_of(table.objective)} the intervals hold together at {1 - table.design.error_rate:.0%}, "
+            "over all rows and looks.",
             "They cover training seeds, not other faces.",
             "A verdict is about making the change: if removing a part hurts, that part is useful. The margin is "
             f"{words.scaled(table.design.margin, table.objective):g}{points}.",
+            *(words.formula(result) for result in table.comparisons if not result.is_difference),
         ]
     base = state.study.bases[table.base]
     if any(base.searches.get(row.name) for row in table.rows[1:]):
@@ -148,8 +155,8 @@ def _notes(table: Table, state: State) -> list[str]:
     if len({len(row.runs) for row in table.rows if row.runs}) > 1:
         notes.append("Rows have different numbers of seeds, so Δ need not be the difference of two means.")
     for row in table.rows:
-        if own_failures(row):
-            notes.append(f"{words.one_line(row.name)} is incomplete. {words.failures(row.failed[: own_failures(row)])}")
+        if row.failed:
+            notes.append(f"{words.one_line(row.name)} is incomplete. {words.failures(row.failed)}")
         if row.implied:
             notes.append(words.implied_note(row.name, row.implied))
     notes += words.overlap_note(state, table.base)

@@ -68,9 +68,9 @@ class Chapter:
 def chapter_of(record: Record, base: str, table: Table | None) -> Chapter:
     state = record.state
     declared, subject = state.study.bases[base], words.subject(state, base)
-    difference = (
-        f"{subject}: each variant's paired difference from the base, with its interval. The band is the margin."
-    )
+    usual = not table or all(result.is_against_base for result in table.comparisons)
+    shown = "each variant's paired difference from the base" if usual else "each comparison on paired seeds"
+    difference = f"{subject}: {shown}, with its interval. The band is the margin."
     return Chapter(
         subject=subject,
         findings=_findings(state, base, table),
@@ -103,9 +103,8 @@ def _findings(state: State, base: str, table: Table | None) -> list[Finding]:
         found.append(Finding("", f"The search has no winner yet; {words.brief(leaders[0].proposal.searched)} leads."))
     if table:
         found.append(Finding("", findings.base_sentence(table)))
-        for row in table.rows[1:]:
-            tone = row.comparison.verdict.value if row.comparison else "same"
-            found.append(Finding(row.name, findings.variant_sentence(row, table), tone))
+        for result in table.comparisons:
+            found.append(Finding(result.declared.name, findings.comparison_sentence(result, table), result.verdict))
     return found or [Finding("", "No run has a result yet.")]
 
 

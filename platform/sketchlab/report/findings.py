@@ -4,7 +4,7 @@ import math
 from collections import Counter
 from collections.abc import Collection
 
-from sketchlab.analysis.ablation import Row, Table
+from sketchlab.analysis.ablation import ComparisonResult, Table
 from sketchlab.analysis.progress import is_finished, runs_done, searches_without_usable_trial
 from sketchlab.analysis.search import best_run, confirmations, edges
 from sketchlab.analysis.verdicts import MIN_PAIRS, LostRuns, Verdict
@@ -13,7 +13,7 @@ from sketchlab.metrics import metric_named
 from sketchlab.record.events import Chosen
 from sketchlab.record.state import Run, State
 from sketchlab.report import words
-from sketchlab.report.cells import INCOMPLETE, VERDICTS
+from sketchlab.report.cells import VERDICTS
 
 FOND_OF_GRAIN = ("gain", "scoot")
 LOOK = "Look at the drawings: Scoot, and so gain, can reward a checkerboard or noise."
@@ -41,10 +41,10 @@ def cautions(state: State, tables: Collection[Table]) -> list[str]:
     ]
     if state.study.objective in FOND_OF_GRAIN:
         doubts = [
-            f"FID contradicts the verdict on {words.subject(state, table.base, row.name)}."
+            f"FID contradicts the verdict on {words.subject(state, table.base, result.declared.name)}."
             for table in tables
-            for row in table.rows
-            if _fid_disagrees(row)
+            for result in table.comparisons
+            if _fid_disagrees(result)
         ]
         by_base = {table.base: table for table in tables}
         doubts += filter(None, (_fid_prefers_the_input(state, base, by_base.get(base)) for base in state.study.bases))
@@ -59,12 +59,10 @@ def cautions(state: State, tables: Collection[Table]) -> list[str]:
     return found
 
 
-def _fid_disagrees(row: Row) -> bool:
-    """Whether FID's whole interval lies on the other side."""
-    if row.comparison is None or "fid" not in row.differences:
-        return False
-    _, low, high = row.differences["fid"]
-    return {Verdict.BETTER: low > 0, Verdict.WORSE: high < 0}.get(row.comparison.verdict, False)
+def _fid_disagrees(result: ComparisonResult) -> bool:
+    """Whether FID's whole interval lies on the other side of 0 from the verdict."""
+    _, low, high = result.differences.get("fid", (math.nan,) * 3)
+    return {Verdict.BETTER: low > 0, Verdict.WORSE: high < 0}.get(result.verdict, False)
 
 
 def _fid_prefers_the_input(state: State, base: str, table: Table | None) -> str | None:
@@ -129,27 +127,34 @@ def base_sentence(table: Table) -> str:
     )
 
 
-def variant_sentence(row: Row, table: Table) -> str:
-    """What follows a variant's name."""
-    found, metric = row.comparison, table.objective
-    if found is None:
-        return "same as base. As the search and the hardware left it, the base already trains like this."
-    if row.failed:
-        return f"{INCOMPLETE}. {words.failures(row.failed)}"
-    text = f"{VERDICTS[found.verdict]}."
-    if found.lost_runs is LostRuns.NO_EFFECT and math.isfinite(found.low):
-        low, high = (words.number(end, metric, "+").replace("-", "−") for end in (found.low, found.high))
-        size = words.number(abs(found.difference), metric) + (" points" if metric in words.IN_PERCENT else "")
-        side = "below" if found.difference < 0 else "above"
-        text += (
-            f" The variant's {words.name_of(metric)} is {size} {side} the base's"
-            f" (interval {low} to {high}, {counted(found.pairs, 'paired seed')})."
-        )
-    if found.base_lost or found.variant_lost:
-        text += f" It lost {found.variant_lost} of {counted(found.seeds, 'seed')}, and the base {found.base_lost}."
-    elif found.verdict is Verdict.TOO_FEW:
+def comparison_sentence(result: ComparisonResult, table: Table) -> str:
+    """What follows a comparison's name."""
+    text, (treatment, control) = f"{VERDICTS[result.verdict]}.", words.sides(result)
+    if result.verdict is Verdict.IDENTICAL:
+        return f"{text} As the search and the hardware left it, the base already trains like this."
+    if result.failed:
+        return f"{text} {words.failures(result.failed)}"
+    if result.lost_runs is LostRuns.NO_EFFECT and math.isfinite(result.low):
+        text += f" {_effect(result, table.objective)}"
+    if result.control_lost or result.treatment_lost:
+        lost = f"{result.treatment_lost} of {counted(result.seeds, 'seed')}"
+        text += f" {treatment.capitalize()} lost {lost}, and {control} {result.control_lost}."
+    elif result.verdict is Verdict.TOO_FEW:
         needed = max(MIN_PAIRS, table.design.min_seeds)
-        text += f" It has {counted(found.pairs, 'paired seed')}; a verdict takes {needed}."
-    if found.more_seeds:
-        text += f" About {counted(found.more_seeds, 'more seed')} would decide it."
+        text += f" It has {counted(result.pairs, 'paired seed')}; a verdict takes {needed}."
+    if result.more_seeds:
+        text += f" About {counted(result.more_seeds, 'more seed')} would decide it."
     return text
+
+
+def _effect(result: ComparisonResult, metric: str) -> str:
+    low, high = (words.number(end, metric, "+").replace("-", "−") for end in (result.low, result.high))
+    size = words.number(abs(result.difference), metric) + (" points" if metric in words.IN_PERCENT else "")
+    distance, declared = f"{size} {'below' if result.difference < 0 else 'above'}", result.declared
+    if result.is_against_base:
+        claim = f"The variant's {words.name_of(metric)} is {distance} the base's"
+    elif result.is_difference:
+        claim = f"The {words.name_of(metric)} of {declared.row} is {distance} that of {declared.against}"
+    else:
+        claim = f"On {words.name_of(metric)}, this {declared.kind} is {distance} 0"
+    return f"{claim} (interval {low} to {high}, {counted(result.pairs, 'paired seed')})."

@@ -9,12 +9,10 @@ from typing import Any
 
 import pyarrow as pa
 
-from sketchlab.analysis.ablation import Row, Table, tables
+from sketchlab.analysis.ablation import ComparisonResult, Row, Spread, Table, set_rows, tables
 from sketchlab.metrics import METRICS, in_order
 from sketchlab.record.state import Run, Scored, State
-from sketchlab.report.by_set import set_rows
-from sketchlab.report.cells import own_failures, verdict_of
-from sketchlab.report.runs import evaluations_of
+from sketchlab.report.cells import VERDICTS, verdict_of
 
 FORMAT = 1
 SCORES = (*METRICS, "gain")
@@ -23,6 +21,16 @@ STATISTICS = ("", "_sd", "_difference", "_low", "_high")
 
 Fields = dict[str, Any]
 Columns = dict[str, str]  # by metric: the name of its column
+
+
+def evaluations_of(*runs: Run) -> list[Scored]:
+    """Each run's validations by epoch, then its test."""
+    found: list[Scored] = []
+    for run in runs:
+        found += [run.validations[epoch] for epoch in sorted(run.validations)]
+        if run.test:
+            found.append(run.test)
+    return found
 
 
 def _evaluation_types(scores: Iterable[str]) -> dict[str, pa.DataType]:
@@ -105,8 +113,7 @@ def by_set(state: State) -> pa.Table:
     rows = [
         _of_base(state, base)
         | {"set": row.set, "variant": row.variant, "seeds": row.seeds, "fid_network": row.fid_network}
-        | {columns[metric]: spread.mean for metric, spread in row.scores.items()}
-        | {f"{columns[metric]}_sd": spread.deviation for metric, spread in row.scores.items()}
+        | _spread_fields(row.scores, columns)
         for base in state.study.bases
         for row in set_rows(state, base, by_base.get(base))
     ]
@@ -166,10 +173,12 @@ def _setting_column(values: list[Any]) -> pa.Array:
 
 def _ablation_rows(table: Table, columns: Columns) -> list[Fields]:
     untouched: Fields = {columns[metric]: score for metric, score in table.untouched.items()}
-    ours = [
-        *(_variant(row, columns) for row in table.rows),
-        {"variant": table.untouched_name, "kind": "untouched"} | untouched,
-    ]
+    ours = []
+    for row in table.rows:
+        fields = _row_fields(row, columns) | {"kind": "base" if row is table.rows[0] else "variant"}
+        ours.append(fields | _comparison_fields(row.comparison, columns) if row.comparison else fields)
+        ours += [{"seeds": result.seeds} | _comparison_fields(result, columns) for result in row.further]
+    ours.append({"variant": table.untouched_name, "kind": "untouched"} | untouched)
     published = [
         {"variant": name, "kind": "published", "published_in": source}
         | {f"published_{metric}": value for metric, value in values.items()}
@@ -179,18 +188,25 @@ def _ablation_rows(table: Table, columns: Columns) -> list[Fields]:
     return [*(row | {"objective": table.objective, "fid_network": table.fid_network} for row in ours), *published]
 
 
-def _variant(row: Row, columns: Columns) -> Fields:
+def _row_fields(row: Row, columns: Columns) -> Fields:
     fields: Fields = {
         "variant": row.name,
-        "kind": "variant" if row.comparison or row.same_as_base else "base",
         "verdict": verdict_of(row) or None,
-        "more_seeds": row.comparison.more_seeds if row.comparison and not row.failed else None,
         "seeds": len(row.runs),
         "changes": json.dumps(row.changes, ensure_ascii=False),
         "implied": json.dumps({key: own for key, (_, own) in row.implied.items()}, ensure_ascii=False),
-    } | {cause: row.lost.get(cause, 0) for cause in CAUSES}
-    fields["failed"] = own_failures(row)
-    for metric, spread in row.scores.items():
-        values = (spread.mean, spread.deviation, *row.differences.get(metric, (math.nan,) * 3))
-        fields |= {columns[metric] + statistic: value for statistic, value in zip(STATISTICS, values, strict=True)}
-    return fields
+    }
+    lost = {cause: row.lost.get(cause, 0) for cause in CAUSES} | {"failed": len(row.failed)}
+    return fields | lost | _spread_fields(row.scores, columns)
+
+
+def _spread_fields(scores: dict[str, Spread], columns: Columns) -> Fields:
+    means = {columns[metric]: spread.mean for metric, spread in scores.items()}
+    return means | {f"{columns[metric]}_sd": spread.deviation for metric, spread in scores.items()}
+
+
+def _comparison_fields(result: ComparisonResult, columns: Columns) -> Fields:
+    fields: Fields = {"variant": result.declared.name, "kind": result.declared.kind}
+    for metric, values in result.differences.items():
+        fields |= {columns[metric] + suffix: value for suffix, value in zip(STATISTICS[2:], values, strict=True)}
+    return fields | {"verdict": VERDICTS[result.verdict], "more_seeds": result.more_seeds}

@@ -12,8 +12,8 @@ from sketchlab.errors import counted, some
 from sketchlab.record.journal import Record
 from sketchlab.report import findings, recipe, words
 from sketchlab.report.chapters import chapter_of
+from sketchlab.report.frames import evaluations_of
 from sketchlab.report.plotting import styled
-from sketchlab.report.runs import evaluations_of
 
 
 def render(record: Record, faces: bool = True) -> tuple[str, dict[str, bytes]]:

@@ -15,7 +15,7 @@ from matplotlib.transforms import Bbox
 
 from sketchlab.record.state import Run
 from sketchlab.report import words
-from sketchlab.report.runs import evaluations_of
+from sketchlab.report.frames import evaluations_of
 
 WIDTH = 9.0  # inches
 INK, GREY, BLUE, GREEN, RED, AMBER = "#1f2933", "#8792a0", "#0072b2", "#00835f", "#c8401e", "#b87a00"

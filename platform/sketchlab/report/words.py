@@ -7,6 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 
 import yaml
 
+from sketchlab.analysis.ablation import ComparisonResult, Table
 from sketchlab.errors import counted
 from sketchlab.metrics import METRICS, in_order, metric_named
 from sketchlab.record.state import Run, State
@@ -45,6 +46,33 @@ def score(value: float, metric: str) -> str:
 
 def scores(values: Mapping[str, float]) -> str:
     return ", ".join(score(values[metric], metric) for metric in in_order(values))
+
+
+def sides(result: ComparisonResult) -> tuple[str, str]:
+    """What a sentence about a comparison calls its treatment and its control."""
+    if not result.is_difference:
+        return "its added side", "its subtracted side"
+    return "it", "the base" if result.is_against_base else one_line(result.declared.against)
+
+
+def against(result: ComparisonResult) -> str:
+    """Names the row that is subtracted, unless that is the base, which goes without saying."""
+    return f"against {sides(result)[1]}" if result.is_difference and not result.is_against_base else ""
+
+
+def subtraction(table: Table) -> str:
+    """What the table's differences are."""
+    usual = all(result.is_against_base for result in table.comparisons)
+    return "variant minus base" if usual else "a row minus what it is tested against"
+
+
+def formula(result: ComparisonResult) -> str:
+    """A sentence that spells out a comparison's weighted sum."""
+    terms = (
+        f"{'+' if weight > 0 else '−'} {'' if abs(weight) == 1 else f'{abs(weight):.3g} × '}[{row}]"
+        for row, weight in result.declared.weights.items()
+    )
+    return one_line(f"For {result.declared.name}, Δ is {' '.join(terms).removeprefix('+ ')}.")
 
 
 def fid_note(networks: Iterable[str | None]) -> list[str]:

@@ -7,12 +7,11 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from sketchlab.analysis.ablation import Row, Table, tables
+from sketchlab.analysis.ablation import Row, Table, set_rows, tables
 from sketchlab.metrics import metric_named
 from sketchlab.record.events import Scores
 from sketchlab.record.state import Run, Scored, State
 from sketchlab.record.study import BASE, Keys
-from sketchlab.report.by_set import set_rows
 from sketchlab.report.cells import verdict_of
 from sketchlab.tracking.destination import digest, without_credentials
 from sketchlab.tracking.history import History
@@ -126,7 +125,7 @@ def _findings(state: State, table: Table, row: Row) -> tuple[Scores, dict[str, s
     for part in set_rows(state, table.base, table):
         if part.variant == row.name:
             standing |= {f"{_set_group('test', part.set)}/{name}": each.mean for name, each in part.scores.items()}
-    for metric, (difference, low, high) in row.differences.items():
+    for metric, (difference, low, high) in row.comparison.differences.items() if row.comparison else ():
         standing |= {f"difference/{metric}": difference, f"difference_low/{metric}": low}
         standing[f"difference_high/{metric}"] = high
     tags = {

@@ -4,7 +4,7 @@ import json
 
 from sketchlab.metrics import METRICS, in_order
 from sketchlab.record.state import State
-from sketchlab.report.runs import evaluations_of
+from sketchlab.report.frames import evaluations_of
 
 VIEW = "sketchlab"
 VIEW_TAG = f"mlflow.sharedViewState.{VIEW}"

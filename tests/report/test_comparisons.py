@@ -1,0 +1,140 @@
+"""Kinds of comparison that no study file has yet. Declaring their weights must be enough for every view."""
+
+import base64
+import csv
+import html
+import io
+import re
+from xml.etree import ElementTree
+
+import numpy as np
+import pytest
+from scipy import stats
+
+from report.scripted import Script
+from sketchlab.analysis.ablation import seeds_wanted, tables
+from sketchlab.analysis.progress import is_finished, stages
+from sketchlab.analysis.verdicts import Verdict
+from sketchlab.record.events import Matched
+from sketchlab.record.study import Comparison
+from sketchlab.report import frames
+from sketchlab.report.cells import sheets
+from sketchlab.report.page import render
+
+STEP = Comparison(name="both", kind="step", row="both", against="a", weights={"both": 1, "a": -1})
+PAIR = Comparison(name="a or b", kind="pair", row="a", against="b", weights={"a": 1, "b": -1})
+INTERACTION = Comparison(
+    name="a with b", kind="interaction", row="both", against="", weights={"both": 1, "a": -1, "b": -1, "base": 1}
+)
+ALL = [Comparison.of_variant("a"), STEP, PAIR, INTERACTION]
+GAINS = {
+    "base": (1.2, 1.3, 1.4),
+    "a": (1.301, 1.4, 1.499),
+    "b": (1.4, 1.501, 1.599),
+    "both": (1.2, 1.302, 1.401),
+    "alone": (1.0, 1.1, 1.2),
+}
+
+
+def scripted(out, comparisons=ALL, seeds=3, **gains):
+    variants = {row: {"train.lr": 0.1} for row in GAINS if row != "base"}
+    script = Script(out, ablation={"variants": variants, "seeds": seeds}, comparisons=comparisons)
+    for row, each in (GAINS | gains).items():
+        script.seeds(row, each)
+    return script
+
+
+def results_of(script):
+    return {result.declared.name: result for result in tables(script.record.state)[0].comparisons}
+
+
+def lines_of(script):
+    return {line.name: line for line in sheets(script.record.state)[0].sections[0][1]}
+
+
+@pytest.mark.parametrize("comparison", ALL, ids=lambda comparison: comparison.kind)
+def test_the_interval_is_the_t_interval_of_the_weighted_sum_and_comparisons_share_the_error(tmp_path, comparison):
+    result = results_of(scripted(tmp_path))[comparison.name]
+    sums = sum(weight * np.array(GAINS[row]) for row, weight in comparison.weights.items())
+    expected = stats.ttest_1samp(sums, 0).confidence_interval(1 - 0.05 / len(ALL))
+    assert result.differences["gain"] == pytest.approx((sums.mean(), *expected))
+    assert result.differences["scoot"][0] == pytest.approx(sums.mean() / 4)
+    assert result.verdict is (Verdict.BETTER if sums.mean() > 0 else Verdict.WORSE)
+
+
+def test_a_row_has_a_line_and_so_has_each_of_its_further_comparisons(tmp_path):
+    script = scripted(tmp_path)
+    lines = lines_of(script)
+    assert list(lines) == ["base", "a", "a or b", "b", "both", "a with b", "alone", "untouched photo"]
+    assert lines["both"].verdict == ("this change hurts", "against a")
+    assert lines["both"].scores[-1][:2] == ("1.3010 ± 0.1005", "Δ -0.0990")
+    assert (lines["a with b"].seeds, lines["a with b"].scores[-1][0]) == (("3",), "Δ -0.2990")
+    assert (lines["alone"].scores[-1], lines["alone"].verdict) == (("1.1000 ± 0.1000",), ())
+    assert "For a with b, Δ is [both] − [a] − [b] + [base]." in sheets(script.record.state)[0].notes
+
+    rows = {
+        row["variant"]: row for row in csv.DictReader(io.StringIO(frames.as_csv(frames.ablation(script.record.state))))
+    }
+    kinds = ["base", "variant", "pair", "variant", "step", "interaction", "variant", "untouched"]
+    assert [row["kind"] for row in rows.values()] == kinds
+    assert (rows["a or b"]["gain"], rows["a or b"]["verdict"]) == ("", "this change hurts")
+    assert float(rows["a or b"]["gain_difference"]) == pytest.approx(-0.1)
+
+
+@pytest.mark.slow
+def test_the_page_has_a_sentence_and_a_line_of_the_forest_plot_for_each(tmp_path):
+    page, _ = render(scripted(tmp_path).record)
+    for said in (
+        "The variant's gain is 0.1000 above the base's",
+        "The gain of both is 0.0990 below that of a",
+        "The gain of a is 0.1000 below that of b",
+        "On gain, this interaction is 0.2990 below 0",
+    ):
+        assert said in html.unescape(page)
+    forest = ElementTree.fromstring(base64.b64decode(re.search(r'svg\+xml;base64,([^"]+)', page)[1]))
+    assert {"a", "both against a", "a or b against b", "a with b"} <= set(forest.itertext())
+    assert "alone" not in set(forest.itertext())
+
+
+def test_only_the_rows_of_an_undecided_comparison_get_more_seeds(tmp_path):
+    script = scripted(tmp_path, [Comparison.of_variant("a"), PAIR], {"min": 3, "max": 4}, b=(1.0, 1.9, 1.3))
+    state = script.record.state
+    assert seeds_wanted(state, "base") == {"base": 3, "a": 4, "b": 4, "both": 3, "alone": 3}
+    assert [stage.most for stage in stages("base", state.study.bases["base"])] == [4, 4, 4, 3, 3]
+    script.run("ablation", 4, 1.4, "a")
+    script.run("ablation", 4, variant="b", status="failed")
+    assert lines_of(script)["a or b"].verdict == ("incomplete", "against b", "b's run failed")
+    assert lines_of(script)["a"].verdict == ("this change helps",)
+    assert not is_finished(state)
+
+
+def test_a_failed_run_holds_up_only_the_comparisons_that_weigh_its_row(tmp_path):
+    script = scripted(tmp_path, b=GAINS["b"][:2])
+    script.run("ablation", 3, variant="b", status="failed")
+    assert [name for name, result in results_of(script).items() if result.failed] == ["a or b", "a with b"]
+    assert lines_of(script)["b"].verdict == lines_of(script)["a with b"].verdict == ("incomplete", "1 run failed")
+
+
+def test_a_lost_run_costs_its_seed_in_each_comparison_that_weighs_its_row(tmp_path):
+    results = results_of(scripted(tmp_path, b=(1.4, None, 1.6)))
+    lost = {name: (result.pairs, result.treatment_lost, result.control_lost) for name, result in results.items()}
+    assert lost == {"a": (3, 0, 0), "a or b": (2, 0, 1), "both": (3, 0, 0), "a with b": (2, 0, 1)}
+
+
+@pytest.mark.parametrize(
+    ("weights", "verdict"),
+    [(INTERACTION.weights, Verdict.BETTER), ({"both": 1, "a": -0.5, "b": -0.5}, Verdict.TOO_FEW)],
+)
+def test_lost_runs_decide_only_between_sides_with_equally_many_rows(tmp_path, weights, verdict):
+    gains = dict.fromkeys(GAINS, [1.2] * 6) | {"b": [None] * 6}
+    script = scripted(tmp_path, [INTERACTION.model_copy(update={"weights": weights})], 6, **gains)
+    assert results_of(script)["a with b"].verdict is verdict
+
+
+def test_the_base_stands_in_for_a_row_that_equals_it(tmp_path):
+    script = scripted(tmp_path, a=())
+    script.record.append(Matched(base="base", variants=["a"]))
+    results = results_of(script)
+    assert results["a"].verdict is Verdict.IDENTICAL
+    assert [results[name].difference for name in ("both", "a or b", "a with b")] == pytest.approx([0.001, -0.2, -0.199])
+    assert is_finished(script.record.state)
