@@ -14,8 +14,8 @@ from sketchlab.analysis.ablation import tables
 from sketchlab.analysis.progress import is_finished
 from sketchlab.cli.summary import print_summary
 from sketchlab.errors import UserError
-from sketchlab.report.cells import sheets, verdict_of
-from sketchlab.report.markdown import markdown
+from sketchlab.report.cells import text_tables, verdict_of
+from sketchlab.report.formats import markdown
 from sketchlab.report.results import Results
 from sketchlab.report.views import write_views
 from studies import TINY, run_without_ray
@@ -197,7 +197,7 @@ def test_plan_and_the_table_name_defaults_that_differ_between_rows(tmp_path, cli
     with working_in(tmp_path / "mine") as folder:
         (folder / "s.yaml").write_text(json.dumps(study))
         planned = cli("plan", "s.yaml", "--no-timing", "--out", "out").out
-        table = markdown(sheets(run_without_ray(study, "out").state))
+        table = markdown(text_tables(run_without_ray(study, "out").state))
     for text in (planned, table):
         [said] = [line for line in text.splitlines() if "defaults that the study does not set" in line]
         assert said.startswith("mine ")

@@ -15,8 +15,7 @@ from sketchlab.preflight.stale import Review, declare
 from sketchlab.record.events import Ended
 from sketchlab.record.journal import Record, writing
 from sketchlab.record.run_files import GENERATOR
-from sketchlab.report.best import write_best
-from sketchlab.report.views import write_views
+from sketchlab.report.views import write_best, write_views
 from sketchlab.storage import Folder
 from sketchlab.training.loop import EpochEnd
 from studies import TINY, outcomes, run_without_ray

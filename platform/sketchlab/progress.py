@@ -51,7 +51,7 @@ class Progress:
             self._bar.stop()
 
     def update(self, done: float, detail: str = "", segment: str = "", done_before: float = 0) -> None:
-        """Where the work has parts of unlike pace, `segment` names the one that `done` is a share of.
+        """`done` is a share of the work. If its parts go at different speeds, it is a share of the part `segment`.
 
         `done_before` is the share that was complete at the start, as on resuming.
         """

@@ -1,7 +1,8 @@
 import pytest
 
 from report.scripted import SEARCH, Script
-from sketchlab.analysis.pace import ProgressTracker, present_segment, seconds_left
+from sketchlab.analysis.progress import present_segment, seconds_left
+from sketchlab.report.status import ProgressTracker
 
 
 @pytest.fixture
@@ -35,11 +36,11 @@ def test_each_row_counts_for_the_time_that_its_own_runs_take(script):
 @pytest.mark.parametrize("epoch_seconds", [15, 450])
 def test_a_resumed_study_is_paced_by_what_this_job_has_done(script, epoch_seconds):
     script.seeds("base", [1.1] * 5)
-    gauge = ProgressTracker(script.record.state)
+    tracker = ProgressTracker(script.record.state)
     script.epoch_seconds = epoch_seconds
     script.seeds("plain", [1.1])
-    gauge.count()
-    reading = gauge.read({})
+    tracker.count()
+    reading = tracker.read({})
     assert (1 - reading.done) / (reading.done - reading.done_before) == pytest.approx(4)
 
 

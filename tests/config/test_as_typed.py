@@ -11,7 +11,7 @@ from sketchlab.config.study import Study
 from sketchlab.config.yaml_text import parse_overrides, parse_yaml
 from sketchlab.errors import UserError
 from sketchlab.preflight.setup import spec_of
-from sketchlab.report.recipe import study_yaml
+from sketchlab.report.page import study_yaml
 
 NETS = """
 from typing import Literal

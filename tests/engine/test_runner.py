@@ -9,8 +9,7 @@ import torch
 
 from pairs import write_pairs
 from sketchlab.analysis.ablation import tables
-from sketchlab.analysis.pace import present_segment, seconds_left
-from sketchlab.analysis.progress import is_finished
+from sketchlab.analysis.progress import is_finished, present_segment, seconds_left
 from sketchlab.analysis.search import best_run, confirmations, ranked_trials
 from sketchlab.analysis.verdicts import Verdict
 from sketchlab.config.load import load_study

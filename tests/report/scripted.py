@@ -25,6 +25,7 @@ def scores_at(gain):
 class Script:
     sets = None  # by pooled set: how far its gain lies above the whole's
     epoch_seconds = 90
+    lower_is_better = ()  # the user's metrics for which that is so
 
     def __init__(self, out, name="toy", objective="gain", network="timm/tiny", budget=None, **parts):
         self.record, self.network = Record(Folder.at(out) / name), network
@@ -38,7 +39,7 @@ class Script:
             study.bases[base].comparisons[:] = comparisons
         self.record.append(
             Declared(
-                study=study,
+                study=study.model_copy(update={"lower_is_better": list(self.lower_is_better)}),
                 data="built-in faces",
                 pairs={base: {"train": 40, "val": 8, "test": 16}},
                 test_sets={base: "digest"},
@@ -55,8 +56,9 @@ class Script:
         settings = {"train.seed": number, "train.epochs": 2, "train.precision": "float32"}
         settings |= {"data.direction": "photo-to-sketch", "model.regions": [3, 4]} | (searched or {})
         place = {"base": "base", "phase": phase, "variant": variant, "number": number, "seed_offset": number}
-        keys = {"objective": self.record.state.study.objective, "training_key": {}}
-        keys["score_keys"] = dict.fromkeys(["scoot", "fsim", "fid"], "version 1")
+        objective = self.record.state.objective
+        keys = {"objective": objective.name, "lower_is_better": objective.lower_is_better, "training_key": {}}
+        keys["score_keys"] = dict.fromkeys(scores_at(1).keys() - {"gain"}, "version 1")
         self.record.append(Proposed(run=name, **place, searched=searched or {}, settings=settings, **keys))
         if gain is not None:
             self._report(name, 1, "val", gain, self.epoch_seconds)

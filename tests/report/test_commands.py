@@ -7,8 +7,7 @@ import pytest
 from report.scripted import SEARCH, WORSE_GAINS, Script, ablated, scores_at, searched
 from sketchlab.cli.summary import print_summary
 from sketchlab.config.yaml_text import parse_overrides
-from sketchlab.report.find import find_record
-from sketchlab.report.results import Results
+from sketchlab.report.results import Results, find_record
 from sketchlab.report.words import pasteable
 
 

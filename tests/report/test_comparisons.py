@@ -18,7 +18,7 @@ from sketchlab.analysis.verdicts import Verdict
 from sketchlab.record.events import Matched
 from sketchlab.record.study import Comparison
 from sketchlab.report import frames
-from sketchlab.report.cells import sheets
+from sketchlab.report.cells import text_tables
 from sketchlab.report.page import render
 
 STEP = Comparison(name="both", kind="step", row="both", against="a", weights={"both": 1, "a": -1})
@@ -49,7 +49,7 @@ def results_of(script):
 
 
 def lines_of(script):
-    return {line.name: line for line in sheets(script.record.state)[0].sections[0][1]}
+    return {line.name: line for line in text_tables(script.record.state)[0].sections[0][1]}
 
 
 @pytest.mark.parametrize("comparison", ALL, ids=lambda comparison: comparison.kind)
@@ -70,7 +70,7 @@ def test_a_row_has_a_line_and_so_has_each_of_its_further_comparisons(tmp_path):
     assert lines["both"].scores[-1][:2] == ("1.3010 ± 0.1005", "Δ -0.0990")
     assert (lines["a with b"].seeds, lines["a with b"].scores[-1][0]) == (("3",), "Δ -0.2990")
     assert (lines["alone"].scores[-1], lines["alone"].verdict) == (("1.1000 ± 0.1000",), ())
-    assert "For a with b, Δ is [both] − [a] − [b] + [base]." in sheets(script.record.state)[0].notes
+    assert "For a with b, Δ is [both] − [a] − [b] + [base]." in text_tables(script.record.state)[0].notes
 
     rows = {
         row["variant"]: row for row in csv.DictReader(io.StringIO(frames.as_csv(frames.ablation(script.record.state))))
@@ -88,7 +88,7 @@ def test_the_page_has_a_sentence_and_a_line_of_the_forest_plot_for_each(tmp_path
         "The variant's gain is 0.1000 above the base's",
         "The gain of both is 0.0990 below that of a",
         "The gain of a is 0.1000 below that of b",
-        "On gain, this interaction is 0.2990 below 0",
+        "On gain, this interaction comes to −0.2990",
     ):
         assert said in html.unescape(page)
     forest = ElementTree.fromstring(base64.b64decode(re.search(r'svg\+xml;base64,([^"]+)', page)[1]))

@@ -7,14 +7,14 @@ import pytest
 from browser import chromium
 from report.scripted import AWKWARD_NAMES, SEARCH, WORSE_GAINS, Script, ablated, searched
 from sketchlab.analysis.ablation import tables
-from sketchlab.analysis.curves import Point, band, pareto_front
+from sketchlab.analysis.search import Point, band, pareto_front
 from sketchlab.cli.summary import print_summary
 from sketchlab.config.load import load_study
 from sketchlab.config.yaml_text import parse_yaml
+from sketchlab.metrics import METRICS
 from sketchlab.record.journal import Record
-from sketchlab.report.chapters import chapter_of
-from sketchlab.report.page import render
-from sketchlab.report.plotting import styled
+from sketchlab.report.figures.style import styled
+from sketchlab.report.page import base_report, render
 from sketchlab.report.results import Results
 from sketchlab.report.samples import galleries
 from sketchlab.report.status import status_of
@@ -28,7 +28,7 @@ def test_a_band_spans_the_seeds_that_have_a_value():
 
 def test_the_front_knows_that_a_lower_fid_is_better():
     trials = [{"scoot": 0.5, "fid": 10}, {"scoot": 0.5, "fid": 20}, {"scoot": 0.6, "fid": 30}]
-    assert pareto_front(trials, ["scoot", "fid"]) == [True, False, True]
+    assert pareto_front(trials, [METRICS["scoot"], METRICS["fid"]]) == [True, False, True]
 
 
 def test_worst_cases_are_labelled_and_a_record_without_faces_has_no_gallery(tmp_path):
@@ -63,7 +63,7 @@ def test_the_page_of_an_ablation_that_only_diverged(tmp_path):
 def test_names_stay_text_in_figures_and_fid_names_its_network(tmp_path):
     script = ablated(tmp_path, dict.fromkeys(AWKWARD_NAMES, WORSE_GAINS), objective="fid")
     with styled():
-        forest, learning = chapter_of(script.record, "base", tables(script.record.state)[0]).charts
+        forest, learning = base_report(script.record, "base", tables(script.record.state)[0]).charts
     for chart in (forest, learning):
         assert set(AWKWARD_NAMES) <= set(ElementTree.fromstring(chart.svg).itertext())
         assert b"FID uses timm/tiny" in chart.svg
@@ -118,7 +118,7 @@ def test_a_real_study_is_reported_at_every_moment_and_can_be_repeated_from_its_p
             growing.write(f"record/{path.name}", path.read_bytes())
         record = Record(growing)
         print_summary(Results(record))
-        assert not status_of(record.state, 0).finished or entry >= whole.length - 1  # the last only ends a test
+        assert not status_of(record.state, 0)["finished"] or entry >= whole.length - 1  # the last only ends a test
         if entry in (3, 11):
             assert "This study is unfinished" in render(record)[0]
     page, figures = render(whole)
@@ -135,6 +135,6 @@ def test_without_validation_the_curves_are_the_losses(tmp_path):
 
     record = run_without_ray({"name": "lone", "base": TINY | {"data.val": 0}}, tmp_path)
     with styled():
-        chapter = chapter_of(record, "base", tables(record.state)[0])
-    assert b"training loss" in chapter.learning[0].svg
-    assert chapter.sheet.title == "lone: scores on 16 test pairs"
+        report = base_report(record, "base", tables(record.state)[0])
+    assert b"training loss" in report.learning[0].svg
+    assert report.table.title == "lone: scores on 16 test pairs"

@@ -8,20 +8,19 @@ import pytest
 
 from report.scripted import AWKWARD_NAMES, WORSE_GAINS, ablated
 from sketchlab.analysis.ablation import tables
+from sketchlab.cli.output import print_text_table
 from sketchlab.record.events import Matched
 from sketchlab.report import frames
-from sketchlab.report.cells import sheets
+from sketchlab.report.cells import text_tables
 from sketchlab.report.findings import base_sentence
-from sketchlab.report.latex import latex
-from sketchlab.report.markdown import markdown
-from sketchlab.report.terminal import print_sheet
+from sketchlab.report.formats import latex, markdown
 
 PUBLISHED = {"Table 4 & <b>": {"base": {"scoot": 49.71}, "Their_GAN": {"nlda": 98.5}}}
 
 
 def lines_of(script):
-    [sheet] = sheets(script.record.state)
-    return {line.name: line for line in sheet.sections[0][1]}
+    [table] = text_tables(script.record.state)
+    return {line.name: line for line in table.sections[0][1]}
 
 
 def csv_rows(script):
@@ -73,9 +72,9 @@ def test_a_row_decided_by_divergence_shows_its_lost_seeds_and_no_nan(tmp_path):
 
 def test_a_table_says_when_its_study_is_unfinished(tmp_path):
     script = ablated(tmp_path, {"late": ()})
-    assert "unfinished" in markdown(sheets(script.record.state))
+    assert "unfinished" in markdown(text_tables(script.record.state))
     script.seeds("late", WORSE_GAINS)
-    assert "unfinished" not in markdown(sheets(script.record.state))
+    assert "unfinished" not in markdown(text_tables(script.record.state))
 
 
 def test_a_variant_that_equals_the_winner_reads_same_as_base(tmp_path):
@@ -86,25 +85,25 @@ def test_a_variant_that_equals_the_winner_reads_same_as_base(tmp_path):
 
 @pytest.mark.parametrize(("network", "warned"), [("canonical", False), ("timm/tiny", True)])
 def test_fid_names_its_network(tmp_path, network, warned):
-    note = sheets(ablated(tmp_path, {}, network=network).record.state)[0].notes[-1]
+    note = text_tables(ablated(tmp_path, {}, network=network).record.state)[0].notes[-1]
     assert network in note
     assert ("cannot be compared with papers" in note) == warned
 
 
 def test_published_values_are_marked_and_never_rescaled(awkward):
-    [sheet] = sheets(awkward.record.state)
-    heading, (base, theirs) = sheet.sections[1]
+    [table] = text_tables(awkward.record.state)
+    heading, (base, theirs) = table.sections[1]
     assert heading == "Published, not comparable: Table 4 & <b>"
     assert base.scores[0] == ("49.71",)
-    assert theirs.scores[sheet.header.index("NLDA % ↑") - 2] == ("98.5",)
+    assert theirs.scores[table.header.index("NLDA % ↑") - 2] == ("98.5",)
     row = csv_rows(awkward)[-2]
     assert (row["kind"], row["scoot"], row["published_scoot"]) == ("published", "", "49.71")
 
 
 def test_a_published_column_keeps_its_last_zeros(tmp_path):
     published = {"Table I": {"base": {"fsim": 71.0, "fid": 40}, "other": {"fsim": 71.2, "fid": 100}}}
-    [sheet] = sheets(ablated(tmp_path, {}, published=published).record.state)
-    assert [line.scores[1:3] for line in sheet.sections[1][1]] == [[("71.0",), ("40",)], [("71.2",), ("100",)]]
+    [table] = text_tables(ablated(tmp_path, {}, published=published).record.state)
+    assert [line.scores[1:3] for line in table.sections[1][1]] == [[("71.0",), ("40",)], [("71.2",), ("100",)]]
 
 
 @pytest.mark.parametrize(
@@ -112,8 +111,8 @@ def test_a_published_column_keeps_its_last_zeros(tmp_path):
     [("gain", "On gain, the base does not beat"), ("scoot", "On Scoot, the base beats"), ("fid", "the base beats")],
 )
 def test_the_base_is_held_against_the_untouched_photo_on_the_objective(tmp_path, objective, said):
-    [table] = tables(ablated(tmp_path, {}, objective, base=(0.9, 0.9, 0.9)).record.state)
-    assert said in base_sentence(table)
+    state = ablated(tmp_path, {}, objective, base=(0.9, 0.9, 0.9)).record.state
+    assert said in base_sentence(tables(state)[0], state)
 
 
 def test_csv_keeps_precision_and_signs_but_no_formula(awkward):
@@ -126,7 +125,7 @@ def test_csv_keeps_precision_and_signs_but_no_formula(awkward):
 def test_names_stay_text_in_markdown(awkward):
     from markdown_it import MarkdownIt  # comes with Rich
 
-    text = markdown(sheets(awkward.record.state))
+    text = markdown(text_tables(awkward.record.state))
     tokens = MarkdownIt().enable("table").parse(text)
     firsts = [tokens[place + 2].children for place, token in enumerate(tokens) if token.type == "tr_open"]
     assert [[(part.type, part.content) for part in parts] for parts in firsts[2 : 2 + len(AWKWARD_NAMES)]] == [
@@ -136,7 +135,7 @@ def test_names_stay_text_in_markdown(awkward):
 
 
 def test_names_stay_text_in_the_terminal(awkward, capsys):
-    print_sheet(sheets(awkward.record.state)[0])
+    print_text_table(text_tables(awkward.record.state)[0])
     printed = capsys.readouterr().out
     assert [name for name in AWKWARD_NAMES if f"\n{name} " not in printed] == []
 
@@ -146,12 +145,12 @@ def test_a_name_cannot_steer_the_terminal_or_break_a_row(tmp_path):
 
 
 def test_the_terminal_table_fits_120_columns(tmp_path, capsys):
-    print_sheet(sheets(ablated(tmp_path, {"no compositional loss": WORSE_GAINS}).record.state)[0])
+    print_text_table(text_tables(ablated(tmp_path, {"no compositional loss": WORSE_GAINS}).record.state)[0])
     assert max(map(len, capsys.readouterr().out.splitlines())) <= 120
 
 
 def test_names_are_escaped_in_latex(awkward):
-    text = latex(sheets(awkward.record.state))
+    text = latex(text_tables(awkward.record.state))
     for escaped in (r"a\_b \& 50\% \textless{}i\textgreater{}", r"a\textbar{}b", r"\$x\textasciicircum{}2\$"):
         assert f"\n{escaped} & 3 & " in text
 
@@ -169,7 +168,7 @@ def typeset(engine, folder, file):
 @pytest.mark.slow
 @pytest.mark.parametrize("engine", ["pdflatex", "xelatex"])
 def test_latex_compiles_as_it_is(awkward, tmp_path, engine):
-    (tmp_path / "table.tex").write_text(latex(sheets(awkward.record.state)), encoding="utf-8")
+    (tmp_path / "table.tex").write_text(latex(text_tables(awkward.record.state)), encoding="utf-8")
     text = typeset(engine, tmp_path, "table")
     for expected in ("a_b & 50% <i>", "=1+1", "a|b", "$x^2$", "[b]_c", "this change hurts", "32.50", "49.71"):
         assert expected in text

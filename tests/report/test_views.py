@@ -12,9 +12,8 @@ from sketchlab.record.events import Retired
 from sketchlab.record.journal import Record
 from sketchlab.record.run_files import GENERATOR
 from sketchlab.report import frames
-from sketchlab.report.best import write_best
 from sketchlab.report.results import Results
-from sketchlab.report.views import write_views
+from sketchlab.report.views import write_best, write_views
 
 
 def test_parquet_has_a_row_for_each_evaluation_and_for_a_run_without_any(tmp_path):

@@ -1,1 +1,1 @@
-"""Intervals, verdicts and importance: pure functions of the results."""
+"""Comparisons, verdicts, search results and progress: pure functions of the record."""

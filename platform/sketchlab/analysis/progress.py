@@ -1,4 +1,4 @@
-"""How much of a study is done, how much is sure to come, and whether it has reached its end."""
+"""How much of a study is done, how much is sure to come, and how long that will take."""
 
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -18,7 +18,7 @@ class Stage:
     row: str
     phase: Phase
     count: int  # of runs that it is sure to take
-    most: int  # if its verdict stays open to the last seed
+    most: int  # of runs that it takes if a comparison stays undecided to the last seed
     small: bool = False  # whether it trains at `search.scale`
 
 
@@ -69,7 +69,7 @@ def stage_counts(state: State) -> list[StageCount]:
 
 
 def share_done(run: Run, epoch: int = 0) -> float:
-    """`epoch` may be ahead of the record, which hears only of some epochs."""
+    """`epoch` may be ahead of the record, in which only some epochs are reported."""
     return 1 if run.settled else max(epoch, run.epoch) / run.epochs
 
 
@@ -102,3 +102,76 @@ def is_finished(state: State) -> bool:
     untested = any(run.lacks_work(test=True) for run in (*winners, *seeds))
     failed = any(failed_seeds(state, base) for base in state.study.bases)
     return done == expected and all(search in state.winners for search in searches) and not (untested or failed)
+
+
+@dataclass(frozen=True)
+class Segment:
+    """The part of a study whose progress is shown: a search at a smaller scale, or else (unnamed) all the rest."""
+
+    name: str
+    settled: int
+    expected: int
+    shares: dict[str, float]  # by run: how much of the segment's time it stands for
+
+    def share(self, done: dict[str, float]) -> float:
+        """How much of the segment is done, given how much of each run is."""
+        return min(1, sum(self.shares.get(run, 0) * part for run, part in done.items()))
+
+
+def present_segment(state: State) -> Segment:
+    """Small trials say nothing of a full run's pace, so a search with a scale is followed apart from the rest."""
+    every = stage_counts(state)
+    unusable = {(count.stage.base, count.stage.row) for count in every if count.has_no_usable_trial}
+    searching = any(
+        count.stage.small and count.settled < count.expected
+        for count in every
+        # A search without a usable trial has no confirmations to come.
+        if count.stage.phase == "search" or (count.stage.base, count.stage.row) not in unusable
+    )
+    followed = [count for count in every if count.stage.small == searching]
+    if len(paces := _paces(followed)) < len(followed):
+        paces = {count.stage: 1 for count in followed}
+    whole = sum(paces[count.stage] * count.expected for count in followed)
+    return Segment(
+        name="the search" if searching else "",
+        settled=sum(count.settled for count in followed),
+        expected=sum(count.expected for count in followed),
+        shares={run.id: paces[count.stage] / whole for count in followed for run in count.runs},
+    )
+
+
+def seconds_left(state: State) -> float | None:
+    """For the runs that are sure to come, at the pace so far and with none pruned. None while a pace is unknown."""
+    if single := latest_single_run(state):
+        pace = _seconds_per_run([single])
+        return None if pace is None else pace * (1 - share_done(single))
+    stages = stage_counts(state)
+    if len(paces := _paces(stages)) < len(stages):
+        return None
+    work = sum(paces[stage] * (count - sum(map(share_done, runs))) for stage, runs, count in stages)
+    done, expected = runs_done(state)
+    return work / max(1, min(state.declared.allocation.concurrency, expected - done))
+
+
+def _paces(stages: list[StageCount]) -> dict[Stage, float]:
+    """The seconds that a run of each stage takes, where that can be told. Rows can differ several times over.
+
+    A stage that has not begun borrows from the nearest runs of its size: its row's, its base's, or the study's.
+    """
+    grouped: dict[tuple[object, ...], list[Run]] = {}
+    for stage, runs, _ in stages:
+        for group in _groups(stage):
+            grouped.setdefault(group, []).extend(runs)
+    timed = {group: pace for group, runs in grouped.items() if (pace := _seconds_per_run(runs))}
+    nearest = {stage: [timed[group] for group in _groups(stage) if group in timed] for stage, _, _ in stages}
+    return {stage: found[0] for stage, found in nearest.items() if found}
+
+
+def _groups(stage: Stage) -> list[tuple[object, ...]]:
+    path = stage.small, stage.base, stage.row, stage.phase
+    return [path[:length] for length in range(len(path), 0, -1)]
+
+
+def _seconds_per_run(runs: list[Run]) -> float | None:
+    trained = sum(run.epoch / run.epochs for run in runs)
+    return sum(run.seconds for run in runs) / trained if trained else None

@@ -12,14 +12,11 @@ import typer
 from sketchlab.cli.bench import bench
 from sketchlab.cli.data import align, data, masks
 from sketchlab.cli.draw import draw
-from sketchlab.cli.figure import figure
 from sketchlab.cli.init import init, schema
 from sketchlab.cli.plan import plan
-from sketchlab.cli.report import report
+from sketchlab.cli.report import figure, report, status, ui
 from sketchlab.cli.run import run, train
 from sketchlab.cli.score import score
-from sketchlab.cli.status import status
-from sketchlab.cli.ui import ui
 from sketchlab.errors import UserError
 
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, add_completion=False)

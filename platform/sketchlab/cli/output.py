@@ -1,12 +1,20 @@
-"""What commands print on standard output."""
+"""What commands print on standard output: JSON and tables."""
 
 import json
 import math
+import textwrap
 from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING
 
 from rich import box
 from rich.console import Console
 from rich.table import Table
+
+if TYPE_CHECKING:
+    from sketchlab.report.cells import TextTable
+
+NOTES_WIDTH = 120
+COLOURS = {"better": "green", "worse": "red"}
 
 
 def print_json(document: object) -> None:
@@ -17,10 +25,36 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
     table = Table(*header, box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
     for row in rows:
         table.add_row(*row)
+    _console().print(table)
+
+
+def print_text_table(text: "TextTable") -> None:
+    """An ablation table, with its title and notes."""
+    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False, padding=(0, 1, 0, 0))
+    for index, heading in enumerate(text.header):
+        if index in (0, len(text.header) - 1):
+            table.add_column(heading, overflow="fold", max_width=32)
+        else:
+            table.add_column(heading, overflow="fold", justify="right")
+    for heading, lines in text.sections:
+        if heading:
+            table.add_section()
+            table.add_row(heading, style="italic")
+        for line in lines:
+            table.add_row(*map("\n".join, line.cells), style=COLOURS.get(line.tone))
+    console = _console()
+    notes = textwrap.fill(" ".join(text.notes), min(NOTES_WIDTH, console.width), break_on_hyphens=False)
+    console.print(text.title, style="bold")
+    console.print(table)
+    console.print(notes, style="dim")
+    console.print()
+
+
+def _console() -> Console:
     console = Console(markup=False, highlight=False, emoji=False)
     if not console.is_terminal:
         console.width = 1000  # a log has no right edge to wrap at
-    console.print(table)
+    return console
 
 
 def _without_nan(value: object) -> object:

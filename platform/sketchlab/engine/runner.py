@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Collection
 
-from sketchlab.analysis.pace import ProgressReport, ProgressTracker
 from sketchlab.engine.failures import CrashCounter, FailureStreak, with_advice
 from sketchlab.engine.proposals import launch
 from sketchlab.engine.pruning import should_prune
@@ -14,6 +13,7 @@ from sketchlab.record.events import Ended, Reported, Retired
 from sketchlab.record.journal import Record
 from sketchlab.record.run_files import MODEL_FILES
 from sketchlab.record.state import Run
+from sketchlab.report.status import ProgressReport, ProgressTracker
 from sketchlab.storage import DISK_FULL, Folder
 from sketchlab.training.loop import EpochEnd, Message, Task
 

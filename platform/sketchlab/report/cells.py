@@ -1,13 +1,13 @@
-"""The ablation table as text in cells. The terminal, Markdown, LaTeX and HTML only lay these out."""
+"""The tables as text in cells. The terminal, Markdown, LaTeX and HTML only lay these out."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from sketchlab.analysis.ablation import ComparisonResult, Row, Spread, Table, tables
+from sketchlab.analysis.ablation import ComparisonResult, Row, Spread, Table, set_rows, tables
 from sketchlab.analysis.progress import is_finished
 from sketchlab.analysis.verdicts import LostRuns, Verdict
 from sketchlab.errors import counted
-from sketchlab.metrics import in_order
+from sketchlab.metrics import Metric, in_order
 from sketchlab.record.state import State
 from sketchlab.report import words
 
@@ -25,12 +25,13 @@ Cell = tuple[str, ...]  # its lines; the first matters most
 
 
 @dataclass(frozen=True)
-class Line:
+class TableLine:
     name: str
     seeds: Cell
     scores: list[Cell]  # by metric: mean and spread, then any comparison's difference and its interval
     verdict: Cell = ()
     tone: str = ""  # the verdict, for a medium that has colours
+    changes: str = ""  # the row's settings, for a medium that has room for them
 
     @property
     def cells(self) -> list[Cell]:
@@ -38,33 +39,52 @@ class Line:
 
 
 @dataclass(frozen=True)
-class Sheet:
+class TextTable:
     title: str
     header: list[str]
-    sections: list[tuple[str, list[Line]]]  # ours, which has no heading, then each published source
+    sections: list[tuple[str, list[TableLine]]]  # each with its heading, which is empty for the study's own rows
     notes: list[str]
 
 
-def sheets(state: State) -> list[Sheet]:
-    return [sheet_of(table, state) for table in tables(state)]
+def text_tables(state: State) -> list[TextTable]:
+    return [text_table(table, state) for table in tables(state)]
 
 
-def sheet_of(table: Table, state: State) -> Sheet:
+def text_table(table: Table, state: State) -> TextTable:
     published = {metric for rows in table.published.values() for values in rows.values() for metric in values}
-    metrics = in_order([*table.metrics, *published])
-    untouched: list[Cell] = [(words.number(table.untouched.get(metric, math.nan), metric),) for metric in metrics]
-    ours = [*(line for row in table.rows for line in _lines(row, metrics)), Line(table.untouched_name, (), untouched)]
+    metrics = [state.metric(name) for name in in_order([*table.metrics, *published])]
+    untouched = [_cell(words.number(table.untouched.get(metric.name, math.nan), metric)) for metric in metrics]
+    ours = [line for row in table.rows for line in _lines(row, metrics)]
     theirs = [
         (f"Published, not comparable: {words.one_line(source)}", _published_lines(rows, metrics))
         for source, rows in table.published.items()
     ]
     pairs = counted(state.declared.pairs[table.base].get("test", 0), "test pair")
-    return Sheet(
+    return TextTable(
         title=f"{words.subject(state, table.base)}: {'ablation' if len(table.rows) > 1 else 'scores'} on {pairs}",
-        header=["Variant", "Seeds", *map(words.heading, metrics), f"Verdict on {words.name_of(table.objective)}"],
-        sections=[("", ours), *theirs],
+        header=["Variant", "Seeds", *map(words.heading, metrics), f"Verdict on {state.objective.title}"],
+        sections=[("", [*ours, TableLine(table.untouched_name, (), untouched)]), *theirs],
         notes=_notes(table, state),
     )
+
+
+def text_table_by_set(state: State, base: str, table: Table | None) -> TextTable | None:
+    """A section for each pooled set. It has no column of verdicts."""
+    if not (rows := set_rows(state, base, table)):
+        return None
+    metrics = [state.metric(name) for name in rows[0].scores]
+    sections: dict[str, list[TableLine]] = {}
+    for row in rows:
+        line = TableLine(words.one_line(row.variant), (str(row.seeds),), [_mean(row.scores, each) for each in metrics])
+        sections.setdefault(words.one_line(row.set), []).append(line)
+    notes = [
+        "Mean ± standard deviation over seeds. Each set's gain is over its own untouched input. Verdicts are given on "
+        "all sets together only. A score that is taken over the whole set, as FID is, depends on the number of pairs, "
+        "so compare it only within a set.",
+        *words.overlap_note(state, base),
+    ]
+    header = ["Variant", "Seeds", *map(words.heading, metrics)]
+    return TextTable(words.subject(state, base), header, list(sections.items()), notes)
 
 
 def verdict_of(row: Row) -> str:
@@ -74,35 +94,40 @@ def verdict_of(row: Row) -> str:
     return VERDICTS[Verdict.INCOMPLETE] if row.failed else VERDICTS[Verdict.IDENTICAL] if row.same_as_base else ""
 
 
-def level_of(spread: Spread, metric: str) -> str:
-    mean = words.number(spread.mean, metric)
-    return f"{mean} ± {words.number(spread.deviation, metric)}" if math.isfinite(spread.deviation) else mean
-
-
-def _lines(row: Row, metrics: list[str]) -> list[Line]:
+def _lines(row: Row, metrics: list[Metric]) -> list[TableLine]:
     """The row's own line, then one for each of its further comparisons."""
-    seeds = _cell(str(len(row.runs)), *(f"{count} {cause}" for cause, count in row.lost.items()))
-    levels = [level_of(row.scores[metric], metric) if metric in row.scores else words.MISSING for metric in metrics]
-    if row.same_as_base:
-        seeds, levels = (), [""] * len(metrics)
-
-    def line(name: str, seeds: Cell, levels: list[str], result: ComparisonResult | None) -> Line:
-        if result is None:
-            why = f"{counted(len(row.failed), 'run')} failed" if row.failed else ""
-            return Line(words.one_line(name), seeds, list(map(_cell, levels)), _cell(verdict_of(row), why))
-        scores = [_cell(level, *_difference(result, metric)) for level, metric in zip(levels, metrics, strict=True)]
-        verdict = _cell(VERDICTS[result.verdict], words.against(result), _remark(result))
-        return Line(words.one_line(name), seeds, scores, verdict, result.verdict.value)
-
-    further = (line(each.declared.name, (str(each.seeds),), [""] * len(metrics), each) for each in row.further)
-    return [line(row.name, seeds, levels, row.comparison), *further]
+    line = blank = TableLine("", (), [() for _ in metrics])
+    if not row.same_as_base:
+        seeds = (str(len(row.runs)), *(f"{count} {cause}" for cause, count in row.lost.items()))
+        line = TableLine("", seeds, [_mean(row.scores, metric) for metric in metrics])
+    verdict = _cell(verdict_of(row), f"{counted(len(row.failed), 'run')} failed" if row.failed else "")
+    line = replace(line, name=words.one_line(row.name), verdict=verdict, changes=words.exact(row.changes))
+    return [
+        _with_comparison(line, row.comparison, metrics) if row.comparison else line,
+        *(_with_comparison(replace(blank, seeds=(str(result.seeds),)), result, metrics) for result in row.further),
+    ]
 
 
-def _difference(result: ComparisonResult, metric: str) -> Cell:
-    difference, low, high = result.differences.get(metric, (math.nan,) * 3)
-    if not math.isfinite(difference):
-        return ()
-    return f"Δ {words.number(difference, metric, '+')}", words.interval(low, high, metric)
+def _with_comparison(line: TableLine, result: ComparisonResult, metrics: list[Metric]) -> TableLine:
+    return replace(
+        line,
+        name=words.one_line(result.declared.name),
+        scores=[mean + _difference(result, metric) for mean, metric in zip(line.scores, metrics, strict=True)],
+        verdict=_cell(VERDICTS[result.verdict], words.against(result), _remark(result)),
+        tone=result.verdict.value,
+    )
+
+
+def _mean(scores: dict[str, Spread], metric: Metric) -> Cell:
+    spread = scores.get(metric.name, Spread(math.nan, math.nan))
+    mean = words.number(spread.mean, metric)
+    return (f"{mean} ± {words.number(spread.deviation, metric)}" if math.isfinite(spread.deviation) else mean,)
+
+
+def _difference(result: ComparisonResult, metric: Metric) -> Cell:
+    values = result.differences.get(metric.name, (math.nan,) * 3)
+    difference, low, high = (words.number(value, metric, "+") if math.isfinite(value) else "" for value in values)
+    return _cell(difference and f"Δ {difference}", low and f"[{low}, {high}]")
 
 
 def _remark(result: ComparisonResult) -> str:
@@ -119,15 +144,18 @@ def _remark(result: ComparisonResult) -> str:
     return f"about {counted(result.more_seeds, 'more seed')}" if result.more_seeds else ""
 
 
-def _published_lines(rows: dict[str, dict[str, float]], metrics: list[str]) -> list[Line]:
+def _published_lines(rows: dict[str, dict[str, float]], metrics: list[Metric]) -> list[TableLine]:
     def printed(values: dict[str, float], metric: str) -> str:
         if metric not in values:
             return words.MISSING
-        # A number forgets its last zeros, so 71.0 takes its places from the 71.2 beside it.
+        # A float does not keep its trailing zeros, so all of a column get the most decimals that any has.
         places = max(len(f"{row.get(metric, 0):f}".rstrip("0").partition(".")[2]) for row in rows.values())
         return f"{values[metric]:.{places}f}"
 
-    return [Line(words.one_line(name), (), [(printed(row, each),) for each in metrics]) for name, row in rows.items()]
+    return [
+        TableLine(words.one_line(name), (), [(printed(row, each.name),) for each in metrics])
+        for name, row in rows.items()
+    ]
 
 
 def _cell(*lines: str) -> Cell:
@@ -137,14 +165,14 @@ def _cell(*lines: str) -> Cell:
 def _notes(table: Table, state: State) -> list[str]:
     notes = [f"Mean ± standard deviation over seeds. A gain of 1 is no better than the {table.untouched_name}."]
     if table.comparisons:
-        points = " points" if table.objective in words.IN_PERCENT else ""
+        objective = state.objective
         notes += [
             f"Δ is {words.subtraction(table)} on paired seeds, with its interval. "
-            f"On {words.name_of(table.objective)} the intervals hold together at {1 - table.design.error_rate:.0%}, "
+            f"On {objective.title} the intervals hold together at {1 - table.design.error_rate:.0%}, "
             "over all rows and looks.",
             "They cover training seeds, not other faces.",
             "A verdict is about making the change: if removing a part hurts, that part is useful. The margin is "
-            f"{words.scaled(table.design.margin, table.objective):g}{points}.",
+            f"{words.scaled(table.design.margin, objective):g}{words.points(objective)}.",
             *(words.formula(result) for result in table.comparisons if not result.is_difference),
         ]
     base = state.study.bases[table.base]
@@ -160,6 +188,7 @@ def _notes(table: Table, state: State) -> list[str]:
         if row.implied:
             notes.append(words.implied_note(row.name, row.implied))
     notes += words.overlap_note(state, table.base)
+    notes += words.kept_stale_note(run for row in table.rows for run in row.runs)
     if table.published:
         notes.append("Published values are as their papers print them, and are not comparable across scorers.")
     if not is_finished(state):

@@ -1,7 +1,6 @@
 """What a study found, in plain sentences."""
 
 import math
-from collections import Counter
 from collections.abc import Collection
 
 from sketchlab.analysis.ablation import ComparisonResult, Table
@@ -9,18 +8,14 @@ from sketchlab.analysis.progress import is_finished, runs_done, searches_without
 from sketchlab.analysis.search import best_run, confirmations, edges
 from sketchlab.analysis.verdicts import MIN_PAIRS, LostRuns, Verdict
 from sketchlab.errors import counted
-from sketchlab.metrics import metric_named
+from sketchlab.metrics import GAIN, Metric
 from sketchlab.record.events import Chosen
-from sketchlab.record.state import Run, State
+from sketchlab.record.state import State
 from sketchlab.report import words
 from sketchlab.report.cells import VERDICTS
 
-FOND_OF_GRAIN = ("gain", "scoot")
+RAISED_BY_NOISE = ("gain", "scoot")  # under these objectives, FID is asked for a second opinion
 LOOK = "Look at the drawings: Scoot, and so gain, can reward a checkerboard or noise."
-
-
-def endings(runs: list[Run]) -> str:
-    return ", ".join(f"{count} {status}" for status, count in Counter(run.status for run in runs).most_common())
 
 
 def troubles(state: State, *statuses: str) -> dict[str, list[str]]:
@@ -36,10 +31,10 @@ def cautions(state: State, tables: Collection[Table]) -> list[str]:
     """What to know before trusting any number."""
     found = [
         f"The search of {words.subject(state, base, row)} has no usable trial "
-        f"({endings(state.runs_of(base, row, 'search'))})."
+        f"({words.endings(state.runs_of(base, row, 'search'))})."
         for base, row in searches_without_usable_trial(state)
     ]
-    if state.study.objective in FOND_OF_GRAIN:
+    if state.study.objective in RAISED_BY_NOISE:
         doubts = [
             f"FID contradicts the verdict on {words.subject(state, table.base, result.declared.name)}."
             for table in tables
@@ -50,6 +45,7 @@ def cautions(state: State, tables: Collection[Table]) -> list[str]:
         doubts += filter(None, (_fid_prefers_the_input(state, base, by_base.get(base)) for base in state.study.bases))
         if doubts:
             found.append(" ".join([*doubts, LOOK]))
+    found += words.kept_stale_note(state.active())
     if not is_finished(state):
         done, expected = runs_done(state)
         found.append(
@@ -75,14 +71,12 @@ def _fid_prefers_the_input(state: State, base: str, table: Table | None) -> str 
         return None
     if not all(scores.get(name, math.nan) > untouched.get(name, math.nan) for name in (state.study.objective, "fid")):
         return None
-    return (
-        f"FID prefers the untouched input to the drawings of {words.subject(state, base)} "
-        f"({words.number(untouched['fid'], 'fid')} against {words.number(scores['fid'], 'fid')})."
-    )
+    theirs, ours = (words.number(each["fid"], state.metric("fid")) for each in (untouched, scores))
+    return f"FID prefers the untouched input to the drawings of {words.subject(state, base)} ({theirs} against {ours})."
 
 
 def winner_scores(state: State, chosen: Chosen) -> list[str]:
-    run, objective = state.runs[chosen.run], state.study.objective
+    run, objective = state.runs[chosen.run], state.objective
     basis = "on the seed that chose it, so it may be lucky"
     if chosen.confirmed:
         repeats = confirmations(state, run)
@@ -97,7 +91,7 @@ def winner_scores(state: State, chosen: Chosen) -> list[str]:
     if failed := sum(trial.status == "failed" for trial in trials):
         found.append(f"{failed} of {counted(len(trials), 'trial')} failed, so their settings were not judged.")
     if run.test:
-        found += [f"Test: {words.scores(run.test.scores)}.", *words.overlap_note(state, chosen.base)]
+        found += [f"Test: {words.scores(state, run.test.scores)}.", *words.overlap_note(state, chosen.base)]
     return found
 
 
@@ -112,22 +106,19 @@ def edge_warnings(state: State, chosen: Chosen) -> list[str]:
     ]
 
 
-def base_sentence(table: Table) -> str:
-    base, objective = table.rows[0], table.objective
-    if not math.isfinite(base.scores["gain"].mean):
+def base_sentence(table: Table, state: State) -> str:
+    base, objective = table.rows[0], state.objective
+    means = {metric: spread.mean for metric, spread in base.scores.items()}
+    if not math.isfinite(means[GAIN.name]):
         return "No run of the base has a test score."
-    means = words.scores({metric: spread.mean for metric, spread in base.scores.items()})
-    seeds = counted(len(base.runs) - sum(base.lost.values()), "seed")
-    ahead = metric_named(objective).merit(base.scores[objective].mean) > metric_named(objective).merit(
-        table.untouched[objective]
-    )
+    ahead = objective.merit(means[objective.name]) > objective.merit(table.untouched[objective.name])
     return (
-        f"On {words.name_of(objective)}, the base {'beats' if ahead else 'does not beat'} the {table.untouched_name}: "
-        f"{means} ({seeds})."
+        f"On {objective.title}, the base {'beats' if ahead else 'does not beat'} the {table.untouched_name}: "
+        f"{words.scores(state, means)} ({counted(len(base.runs) - sum(base.lost.values()), 'seed')})."
     )
 
 
-def comparison_sentence(result: ComparisonResult, table: Table) -> str:
+def comparison_sentence(result: ComparisonResult, table: Table, objective: Metric) -> str:
     """What follows a comparison's name."""
     text, (treatment, control) = f"{VERDICTS[result.verdict]}.", words.sides(result)
     if result.verdict is Verdict.IDENTICAL:
@@ -135,7 +126,7 @@ def comparison_sentence(result: ComparisonResult, table: Table) -> str:
     if result.failed:
         return f"{text} {words.failures(result.failed)}"
     if result.lost_runs is LostRuns.NO_EFFECT and math.isfinite(result.low):
-        text += f" {_effect(result, table.objective)}"
+        text += f" {_effect(result, objective)}"
     if result.control_lost or result.treatment_lost:
         lost = f"{result.treatment_lost} of {counted(result.seeds, 'seed')}"
         text += f" {treatment.capitalize()} lost {lost}, and {control} {result.control_lost}."
@@ -147,14 +138,14 @@ def comparison_sentence(result: ComparisonResult, table: Table) -> str:
     return text
 
 
-def _effect(result: ComparisonResult, metric: str) -> str:
+def _effect(result: ComparisonResult, metric: Metric) -> str:
     low, high = (words.number(end, metric, "+").replace("-", "−") for end in (result.low, result.high))
-    size = words.number(abs(result.difference), metric) + (" points" if metric in words.IN_PERCENT else "")
+    size = words.number(abs(result.difference), metric) + words.points(metric)
     distance, declared = f"{size} {'below' if result.difference < 0 else 'above'}", result.declared
     if result.is_against_base:
-        claim = f"The variant's {words.name_of(metric)} is {distance} the base's"
+        claim = f"The variant's {metric.title} is {distance} the base's"
     elif result.is_difference:
-        claim = f"The {words.name_of(metric)} of {declared.row} is {distance} that of {declared.against}"
+        claim = f"The {metric.title} of {declared.row} is {distance} that of {declared.against}"
     else:
-        claim = f"On {words.name_of(metric)}, this {declared.kind} is {distance} 0"
+        claim = f"On {metric.title}, this {declared.kind} comes to {'−' if result.difference < 0 else '+'}{size}"
     return f"{claim} (interval {low} to {high}, {counted(result.pairs, 'paired seed')})."

@@ -10,12 +10,11 @@ from typing import Any
 import pyarrow as pa
 
 from sketchlab.analysis.ablation import ComparisonResult, Row, Spread, Table, set_rows, tables
-from sketchlab.metrics import METRICS, in_order
+from sketchlab.metrics import GAIN, METRICS, in_order
 from sketchlab.record.state import Run, Scored, State
 from sketchlab.report.cells import VERDICTS, verdict_of
 
 FORMAT = 1
-SCORES = (*METRICS, "gain")
 CAUSES = ("diverged", "failed", "blank")
 STATISTICS = ("", "_sd", "_difference", "_low", "_high")
 
@@ -70,10 +69,10 @@ def _set_types(scores: Iterable[str]) -> dict[str, pa.DataType]:
     }
 
 
-def score_columns(state: State) -> Columns:
-    """A metric of the user's whose name is that of another column, in any of the tables, gets `own_` before it."""
+def _score_columns(state: State) -> Columns:
+    """A user's metric gets `own_` before its name if some table already has a column of that name."""
     scored = {metric for each in evaluations_of(*state.active()) for metric in each.scores}
-    columns = {metric: metric for metric in SCORES}
+    columns = {metric: metric for metric in (*METRICS, GAIN.name)}
     for metric in sorted(scored - columns.keys()):
         taken = {name for types in (_evaluation_types, _ablation_types, _set_types) for name in types(columns.values())}
         columns[metric] = metric
@@ -85,31 +84,25 @@ def score_columns(state: State) -> Columns:
 def evaluations(state: State) -> pa.Table:
     """A row for each run and evaluation, with a column for each setting. A run without any evaluation has one row."""
     pairs = [(run, scored) for run in state.active() for scored in evaluations_of(run) or (None,)]
-    columns = score_columns(state)
+    columns = _score_columns(state)
     schema = pa.schema(_evaluation_types(columns.values()), metadata={"sketchlab.format": str(FORMAT)})
-    kept = {run.id: kept_validation(run, state) for run in state.active()}
-    rows = [_evaluation(run, scored, kept[run.id], state, columns) for run, scored in pairs]
+    rows = [_evaluation(run, scored, state, columns) for run, scored in pairs]
     table = pa.Table.from_pylist(rows, schema)
     for key in dict.fromkeys(key for run in state.active() for key in run.proposal.settings):
         table = table.append_column(key, _setting_column([run.proposal.settings.get(key) for run, _ in pairs]))
     return table
 
 
-def kept_validation(run: Run, state: State) -> Scored | None:
-    """The validation of the weights that a finished run saved."""
-    return run.best if run.status == "finished" else None
-
-
 def ablation(state: State) -> pa.Table:
     """A row for each row of the tables. Published values have columns of their own, as their scales are the papers'."""
-    columns = score_columns(state)
+    columns = _score_columns(state)
     rows = [_of_base(state, table.base) | row for table in tables(state) for row in _ablation_rows(table, columns)]
     return pa.Table.from_pylist(rows, pa.schema(_ablation_types(columns.values())))
 
 
 def by_set(state: State) -> pa.Table:
     """A row for each pooled set and row of the tables. It is empty unless several sets were scored."""
-    columns, by_base = score_columns(state), {table.base: table for table in tables(state)}
+    columns, by_base = _score_columns(state), {table.base: table for table in tables(state)}
     rows = [
         _of_base(state, base)
         | {"set": row.set, "variant": row.variant, "seeds": row.seeds, "fid_network": row.fid_network}
@@ -138,7 +131,7 @@ def _csv_value(value: object) -> object:
     return None if isinstance(value, float) and math.isnan(value) else value
 
 
-def _evaluation(run: Run, scored: Scored | None, kept: Scored | None, state: State, columns: Columns) -> Fields:
+def _evaluation(run: Run, scored: Scored | None, state: State, columns: Columns) -> Fields:
     proposal = run.proposal
     chosen = state.winners.get((proposal.base, proposal.variant))
     fields: Fields = {
@@ -151,7 +144,7 @@ def _evaluation(run: Run, scored: Scored | None, kept: Scored | None, state: Sta
         "status": run.status,
         "device": run.device,
         "epoch": scored.epoch if scored else run.epoch,
-        "kept": scored is not None and (scored is kept or scored is run.test),
+        "kept": scored is not None and (scored is run.test or (scored is run.best and run.status == "finished")),
         "winner": chosen is not None and chosen.run == run.id,
         "seconds": run.seconds,
         "message": run.ended.message or None if run.ended else None,

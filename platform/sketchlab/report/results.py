@@ -1,15 +1,18 @@
-"""A study's results as tables."""
+"""A stored study, as the commands and the Python API open it."""
 
 from dataclasses import dataclass
+from pathlib import Path
 from typing import TYPE_CHECKING, cast
 
 from sketchlab.analysis.progress import is_finished, latest_single_run, searches_without_usable_trial
 from sketchlab.analysis.search import best_run
-from sketchlab.errors import counted
-from sketchlab.record.journal import Record
+from sketchlab.config.load import LARGEST_FILE, shipped_studies
+from sketchlab.config.yaml_text import parse_yaml
+from sketchlab.errors import UserError, counted, suggest
+from sketchlab.record.journal import Record, holds_a_study, studies_in
 from sketchlab.record.study import Keys
 from sketchlab.report import frames
-from sketchlab.report.findings import endings
+from sketchlab.report.words import endings
 from sketchlab.storage import Folder
 
 if TYPE_CHECKING:
@@ -70,3 +73,31 @@ class Results:
         return (
             f"<Results of {state.study.name!r}, {standing}: {runs} in {self.folder}; see .table, .evaluations, .best>"
         )
+
+
+def find_record(study: str, out: str) -> Record:
+    """`study` is a study's name in `out`, its folder, or a study file or shipped study that gives that name."""
+    root = Folder.at(out)
+    is_name = "/" not in study and study not in ("", ".", "..")
+    for folder in [root / study, Folder.at(study)] if is_name else [Folder.at(study)]:
+        if holds_a_study(folder):
+            return Record(folder)
+    if "://" in study:
+        raise UserError(f"{Folder.at(study)} holds no study's record. Name the folder that has record/ in it.")
+    name = _declared_name(study) or study
+    if holds_a_study(root / name):
+        return Record(root / name)
+    known = studies_in(root)
+    hint = suggest(name, known) if known else "It holds no studies: give the --out that the study was run with."
+    raise UserError(f"There is no study {name!r} in {root}. {hint}")
+
+
+def _declared_name(study: str) -> str | None:
+    """Reads only the name, because checking the whole study would build its models."""
+    given = Path(study).expanduser()
+    shipped = shipped_studies().get(study.removeprefix("search_spaces/").removesuffix(".yaml"))
+    path = given if given.is_file() else shipped
+    if path is None or path.stat().st_size > LARGEST_FILE:
+        return None
+    document = parse_yaml(path.read_bytes(), str(path))
+    return str(document.get("name", path.stem)) if isinstance(document, dict) else None

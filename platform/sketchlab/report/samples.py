@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from PIL import Image
 
 from sketchlab.analysis.search import best_run
+from sketchlab.metrics import GAIN
 from sketchlab.record.journal import Record
 from sketchlab.record.state import Run, Scored
-from sketchlab.record.study import BASE
 from sketchlab.report import words
 
 STRIP_ROWS = ("input", "drawing", "reference")
@@ -42,7 +42,7 @@ def _of_the_best(record: Record, base: str) -> Gallery | None:
         return None
     found = scored.evaluation
     columns = [
-        Column(name, tiles, words.score(found.gains.get(name, math.nan), "gain"), place >= len(faces) - found.worst)
+        Column(name, tiles, words.score(found.gains.get(name, math.nan), GAIN), place >= len(faces) - found.worst)
         for place, (name, tiles) in enumerate(zip(found.shown, faces, strict=True))
     ]
     caption = (
@@ -60,7 +60,7 @@ def _of_the_variants(record: Record, base: str) -> Gallery | None:
         for run in state.runs_of(base, row, "ablation"):
             if run.test:
                 by_seed.setdefault(run.proposal.number, []).append((run, run.test))
-    # The first seed on which most rows have drawn, so that none is picked for its looks.
+    # Take the first seed that the most rows have, so that no drawing is picked because it looks good.
     tested = max((by_seed[number] for number in sorted(by_seed)), key=len, default=[])
     if len(tested) < 2:
         return None
@@ -69,7 +69,7 @@ def _of_the_variants(record: Record, base: str) -> Gallery | None:
     strips = {run.proposal.variant: _cut(record, scored)[: len(names)] for run, scored in tested}
     if not all(strips.values()):
         return None
-    faces = strips.get(BASE) or strips[first.proposal.variant]
+    faces = strips[first.proposal.variant]
     columns = [
         Column("input", [face[0] for face in faces]),
         *(Column(row, [face[1] for face in strip]) for row, strip in strips.items()),

@@ -1,84 +1,109 @@
-"""Where a study stands right now. The fields are the keys of `sketchlab status --json`."""
+"""Where a study stands right now, for `sketchlab status` and for the progress bar of a job."""
 
 import math
 from collections import Counter
-from dataclasses import dataclass
+from collections.abc import Mapping
+from typing import Any, NamedTuple
 
-from sketchlab.analysis.pace import seconds_left
-from sketchlab.analysis.progress import is_finished, latest_single_run, runs_done, stage_counts
+from sketchlab.analysis.progress import (
+    StageCount,
+    is_finished,
+    latest_single_run,
+    present_segment,
+    runs_done,
+    seconds_left,
+    share_done,
+    stage_counts,
+)
+from sketchlab.errors import counted
 from sketchlab.record.state import Run, State
-from sketchlab.record.study import Keys
+from sketchlab.report import words
 
 LEADERS_SHOWN = 3
 
 
-@dataclass(frozen=True)
-class StageStatus:
-    base: str
-    variant: str
-    phase: str
-    done: int
-    expected: int
-    statuses: dict[str, int]
-
-
-@dataclass(frozen=True)
-class RunStatus:
-    run: str
-    title: str
-    status: str
-    epoch: int
-    epochs: int
-    score: float  # its best validation objective so far
-    searched: Keys
-
-
-@dataclass(frozen=True)
-class Status:
-    study: str
-    objective: str
-    finished: bool
-    done: int
-    expected: int
-    seconds_since_entry: float
-    seconds_left: float | None
-    gpu_hours: float
-    budget_gpu_hours: float | None
-    stages: list[StageStatus]
-    running: list[RunStatus]
-    leaders: list[RunStatus]
-
-
-def status_of(state: State, now: float) -> Status:
-    objective, single = state.study.objective, latest_single_run(state)
-    stages = [] if single else stage_counts(state)
-    leaders = [run for stage, runs, _ in stages if stage.phase == "search" for run in _leaders(runs, objective)]
+def status_of(state: State, now: float) -> dict[str, Any]:
+    """What `sketchlab status --json` prints, apart from the table."""
     done, expected = runs_done(state)
-    return Status(
-        study=state.study.name,
-        objective=objective,
-        finished=is_finished(state),
-        done=done,
-        expected=expected,
-        seconds_since_entry=max(0, now - state.updated),  # the writer's clock may be ahead of ours
-        seconds_left=seconds_left(state),
-        gpu_hours=state.gpu_hours,
-        budget_gpu_hours=state.study.gpu_hours,
-        stages=[_stage(stage.base, stage.row, stage.phase, runs, count) for stage, runs, count in stages if count],
-        running=[_run(run, objective) for run in ([single] if single else state.active()) if run.status == "running"],
-        leaders=[_run(run, objective) for run in ([single] if single and single.settled else leaders)],
-    )
+    return {
+        "study": state.study.name,
+        "objective": state.study.objective,
+        "finished": is_finished(state),
+        "done": done,
+        "expected": expected,
+        "seconds_since_entry": max(0, now - state.updated),  # the writer's clock may be ahead of ours
+        "seconds_left": seconds_left(state),
+        "gpu_hours": state.gpu_hours,
+        "budget_gpu_hours": state.study.gpu_hours,
+        "stages": [_stage(count) for count in shown_stages(state)],
+        "running": list(map(_run, running(state))),
+        "leaders": list(map(_run, leaders(state))),
+    }
 
 
-def _leaders(trials: list[Run], objective: str) -> list[Run]:
-    scored = [run for run in trials if math.isfinite(run.score)]
-    return sorted(scored, key=lambda run: -run.merit)[:LEADERS_SHOWN]
+def shown_stages(state: State) -> list[StageCount]:
+    return [] if latest_single_run(state) else [count for count in stage_counts(state) if count.expected]
 
 
-def _stage(base: str, row: str, phase: str, runs: list[Run], expected: int) -> StageStatus:
-    counts: dict[str, int] = dict(Counter(run.status for run in runs))
-    return StageStatus(base, row, phase, sum(run.settled for run in runs), expected, counts)
+def running(state: State) -> list[Run]:
+    single = latest_single_run(state)
+    return [run for run in ([single] if single else state.active()) if run.status == "running"]
 
 
-def _run(run: Run, objective: str) -> RunStatus:
-    return RunStatus(run.id, run.title, run.status, run.epoch, run.epochs, run.score, run.proposal.searched)
+def leaders(state: State) -> list[Run]:
+    """The best trials so far of each search, or the latest single run once it has ended."""
+    if single := latest_single_run(state):
+        return [single] if single.settled else []
+    searches = (count.runs for count in stage_counts(state) if count.stage.phase == "search")
+    best = (run for trials in searches for run in sorted(trials, key=lambda run: -run.merit)[:LEADERS_SHOWN])
+    return [run for run in best if math.isfinite(run.score)]
+
+
+def _stage(count: StageCount) -> dict[str, Any]:
+    place = {"base": count.stage.base, "variant": count.stage.row, "phase": count.stage.phase}
+    statuses = Counter(run.status for run in count.runs)
+    return place | {"done": count.settled, "expected": count.expected, "statuses": statuses}
+
+
+def _run(run: Run) -> dict[str, Any]:
+    progress = {"run": run.id, "title": run.title, "status": run.status, "epoch": run.epoch, "epochs": run.epochs}
+    return progress | {"score": run.score, "searched": run.proposal.searched}
+
+
+class ProgressReport(NamedTuple):
+    done: float  # a share of the present segment
+    detail: str
+    segment: str
+    done_before: float  # the share that was done when this job began the segment
+
+
+class ProgressTracker:
+    """`read` is called many times a second, so it looks only at the runs under way. `count` looks at all runs."""
+
+    def __init__(self, state: State) -> None:
+        self._state, self._segment = state, present_segment(state)
+        self._at_start = self._at_count = self._shares_done()
+        self.count()
+
+    def count(self) -> None:
+        segment, self._at_count = present_segment(self._state), self._shares_done()
+        if segment.name != self._segment.name:
+            self._at_start = self._at_count
+        self._segment = segment
+        # The share at the start is worked out again too, because runs' weights change as their pace becomes known.
+        self._done, self._done_before = segment.share(self._at_count), segment.share(self._at_start)
+
+    def read(self, epochs: Mapping[Run, int]) -> ProgressReport:
+        """`epochs` has each run under way, and the last epoch that it reported."""
+        segment = self._segment
+        since = {
+            run.id: max(0, share_done(run, epoch) - self._at_count.get(run.id, 0)) for run, epoch in epochs.items()
+        }
+        detail = f"{segment.settled} of {counted(segment.expected, 'run')}"
+        if scored := [run for run in epochs if not run.settled and run.best]:
+            best = max(scored, key=lambda run: run.merit)
+            detail += f", validation {words.score(best.score, best.objective)}"
+        return ProgressReport(min(1, self._done + segment.share(since)), detail, segment.name, self._done_before)
+
+    def _shares_done(self) -> dict[str, float]:
+        return {run.id: share_done(run) for run in self._state.active()}

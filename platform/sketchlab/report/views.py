@@ -1,16 +1,17 @@
 """Rebuilds every view in a study's folder from its record, and removes those that no longer hold."""
 
+import hashlib
 import re
 
 import pyarrow.parquet as pq
 
 from sketchlab.analysis.progress import latest_single_run
+from sketchlab.analysis.search import best_run
 from sketchlab.record.journal import Record
+from sketchlab.record.run_files import GENERATOR, MODEL_FILES, ORIGIN
 from sketchlab.report import frames
-from sketchlab.report.best import write_best
-from sketchlab.report.cells import sheets
-from sketchlab.report.latex import latex
-from sketchlab.report.markdown import markdown
+from sketchlab.report.cells import text_tables
+from sketchlab.report.formats import latex, markdown
 
 PAGE = "report.html"
 TABLES = ("table.md", "table.tex", "table.csv")
@@ -31,21 +32,22 @@ def write_views(record: Record) -> None:
 
 
 def _write_tables(record: Record) -> None:
-    if found := sheets(record.state):
-        texts = markdown(found), latex(found), frames.as_csv(frames.ablation(record.state))
-        for name, text in zip(TABLES, texts, strict=True):
-            record.folder.write(name, text.encode())
-    else:
-        for name in TABLES:
-            record.folder.remove(name)
+    texts = {}
+    if found := text_tables(record.state):
+        texts = dict(
+            zip(TABLES, (markdown(found), latex(found), frames.as_csv(frames.ablation(record.state))), strict=True)
+        )
     if by_set := frames.by_set(record.state):
-        record.folder.write(TABLE_BY_SET, frames.as_csv(by_set).encode())
-    else:
-        record.folder.remove(TABLE_BY_SET)
+        texts[TABLE_BY_SET] = frames.as_csv(by_set)
+    for name in (*TABLES, TABLE_BY_SET):
+        if name in texts:
+            record.folder.write(name, texts[name].encode())
+        else:
+            record.folder.remove(name)
 
 
 def _write_page(record: Record) -> None:
-    from sketchlab.report.page import render  # only now: Matplotlib is slow to import, and `train` needs none
+    from sketchlab.report.page import render  # late: Matplotlib is slow to import, and `train` has no page
 
     page, figures = render(record)
     record.folder.write(PAGE, page.encode())
@@ -56,3 +58,26 @@ def _write_page(record: Record) -> None:
         if OWN_FIGURE.fullmatch(name) and name not in figures:
             folder.remove(name)
     folder.remove_if_empty()
+
+
+def write_best(record: Record) -> None:
+    """Copies each base's best generator to best/<base>/. The only copy of a generator is never deleted."""
+    root, origins = record.folder / "best", record.best_origins()
+    wanted = {base: run.id for base in record.state.declared.pairs if (run := best_run(record.state, base))}
+    for base, origin in origins.items():
+        if wanted.get(base) != origin and origin in record.state.runs:
+            record.restore_generator(origin)
+            for name in (*MODEL_FILES, ORIGIN):
+                (root / base).remove(name)
+            (root / base).remove_if_empty()
+    for base, origin in wanted.items():
+        target, source = root / base, record.run_folder(origin)
+        if origins.get(base) == origin or not source.has(GENERATOR):
+            continue
+        if target.has(GENERATOR) and (unknown := target.read(GENERATOR)) != source.read(GENERATOR):
+            record.run_folder(f"unknown-{hashlib.sha256(unknown).hexdigest()[:12]}").write(GENERATOR, unknown)
+        target.remove(ORIGIN)
+        for name in filter(source.has, MODEL_FILES):
+            source.copy(name, target)
+        target.write(ORIGIN, f"{origin}\n".encode())
+    root.remove_if_empty()

@@ -3,49 +3,45 @@
 import math
 import shlex
 import unicodedata
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 
 import yaml
 
 from sketchlab.analysis.ablation import ComparisonResult, Table
 from sketchlab.errors import counted
-from sketchlab.metrics import METRICS, in_order, metric_named
+from sketchlab.metrics import Metric, in_order
+from sketchlab.record.keys import changed_definitions
 from sketchlab.record.state import Run, State
 from sketchlab.record.study import BASE, Keys
 
 MISSING = "–"
-NAMES = {"scoot": "Scoot", "fsim": "FSIM", "fid": "FID", "nlda": "NLDA", "gain": "gain"}
-IN_PERCENT = frozenset({"scoot", "fsim", "nlda"})
 
 
-def name_of(metric: str) -> str:
-    return NAMES.get(metric, metric)
+def scaled(value: float, metric: Metric) -> float:
+    return 100 * value if metric.in_percent else value
 
 
-def scaled(value: float, metric: str) -> float:
-    return 100 * value if metric in IN_PERCENT else value
-
-
-def number(value: float, metric: str, sign: str = "") -> str:
+def number(value: float, metric: Metric, sign: str = "") -> str:
     """`sign` is "+" for a difference."""
-    return f"{scaled(value, metric):{sign}.{2 if metric in METRICS else 4}f}" if math.isfinite(value) else MISSING
+    return f"{scaled(value, metric):{sign}.{metric.decimals}f}" if math.isfinite(value) else MISSING
 
 
-def interval(low: float, high: float, metric: str) -> str:
-    return f"[{number(low, metric, '+')}, {number(high, metric, '+')}]" if math.isfinite(low) else ""
+def points(metric: Metric) -> str:
+    """The unit of a difference."""
+    return " points" if metric.in_percent else ""
 
 
-def heading(metric: str) -> str:
-    arrow = "↓" if metric_named(metric).lower_is_better else "↑"
-    return f"{name_of(metric)}{' %' if metric in IN_PERCENT else ''} {arrow}"
+def heading(metric: Metric) -> str:
+    return f"{metric.title}{' %' if metric.in_percent else ''} {'↓' if metric.lower_is_better else '↑'}"
 
 
-def score(value: float, metric: str) -> str:
-    return f"{name_of(metric)} {number(value, metric)}{'%' if metric in IN_PERCENT and math.isfinite(value) else ''}"
+def score(value: float, metric: Metric) -> str:
+    return f"{metric.title} {number(value, metric)}{'%' if metric.in_percent and math.isfinite(value) else ''}"
 
 
-def scores(values: Mapping[str, float]) -> str:
-    return ", ".join(score(values[metric], metric) for metric in in_order(values))
+def scores(state: State, values: Mapping[str, float]) -> str:
+    return ", ".join(score(values[name], state.metric(name)) for name in in_order(values))
 
 
 def sides(result: ComparisonResult) -> tuple[str, str]:
@@ -87,7 +83,7 @@ def fid_note(networks: Iterable[str | None]) -> list[str]:
 
 
 def overlap_note(state: State, base: str) -> list[str]:
-    """A sentence for beside every test score, if the test set is not wholly new to the model."""
+    """A sentence to show with the test scores, if some test pairs were also used in training."""
     if not (count := state.declared.seen_in_training.get(base)):
         return []
     return [
@@ -96,9 +92,26 @@ def overlap_note(state: State, base: str) -> list[str]:
     ]
 
 
+def kept_stale_note(runs: Iterable[Run]) -> list[str]:
+    """A sentence on those of the runs that `--keep-stale` kept after the user's code was edited."""
+    proposals = (run.proposal for run in runs)
+    edits = [changed_definitions(of.code, of.accepted_code) for of in proposals if of.accepted_code is not None]
+    if not (count := sum(map(bool, edits))):
+        return []
+    names = ", ".join(dict.fromkeys(name for edited in edits for name in edited))
+    return [
+        f"{counted(count, 'run')} {'was' if count == 1 else 'were'} trained before an edit to {names}, and kept with "
+        "--keep-stale. A trial step gave the same gradients and drawings before and after the edit."
+    ]
+
+
 def implied_note(row: str, implied: Mapping[str, Sequence[object]]) -> str:
     listed = ", ".join(f"{key}={_yaml(own)} (base: {_yaml(base)})" for key, (base, own) in implied.items())
     return one_line(f"{row} also differs from the base in defaults that the study does not set: {listed}.")
+
+
+def endings(runs: Iterable[Run]) -> str:
+    return ", ".join(f"{count} {status}" for status, count in Counter(run.status for run in runs).most_common())
 
 
 def cause(run: Run) -> str:

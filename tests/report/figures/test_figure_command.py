@@ -5,12 +5,9 @@ import pytest
 
 from sketchlab.data.dataset import prepare
 from sketchlab.images import encode_png, rgb
-from sketchlab.report.figures.blur import blur
-from sketchlab.report.figures.choices import Choices
-from sketchlab.report.figures.grid import grid
-from sketchlab.report.figures.losses import smoothed
+from sketchlab.report.figures.inputs import FigureInputs, FigureOptions
+from sketchlab.report.figures.paper import blur, grid, smoothed
 from sketchlab.report.figures.sampling import sampling
-from sketchlab.report.figures.subject import Subject
 from studies import TINY, run_without_ray
 
 pytestmark = pytest.mark.slow
@@ -63,25 +60,28 @@ def test_every_kind_that_applies_is_saved_as_pdf_and_png(record, cli):
 
 
 def test_the_grid_shows_the_seed_that_is_best_on_validation(record):
-    subject = Subject(record, "panet", Choices(faces=["7"], rows=["FAPD"]))
-    [row], [face] = subject.rows, subject.faces
+    inputs = FigureInputs(record, "panet", FigureOptions(faces=["7"], rows=["FAPD"]))
+    [row], [face] = inputs.rows, inputs.faces
     assert row.chosen.score > min(run.score for run in row.runs)
 
-    shown = {panel.get_title(): panel.images[0].get_array() for panel in grid(subject).axes}
+    shown = {panel.get_title(): panel.images[0].get_array() for panel in grid(inputs).axes}
 
     assert list(shown) == ["photo", "FAPD", "ground truth"]
     assert np.array_equal(shown["photo"], prepare(None).photo(7))
-    assert np.array_equal(shown["FAPD"], rgb(subject.predictor(row).draw(face.source)))
+    assert np.array_equal(shown["FAPD"], rgb(inputs.predictor(row).draw(face.source)))
     assert np.array_equal(shown["ground truth"], rgb(prepare(None).sketch(7)))
 
 
 def test_own_images_have_no_ground_truth(record, tmp_path):
-    choices = Choices(photos=write_faces(tmp_path, 20) / "test/sketches", count=1)
-    assert [panel.get_title() for panel in grid(Subject(record, "back", choices)).axes] == ["sketch", "base (CA-GAN)"]
+    options = FigureOptions(photos=write_faces(tmp_path, 20) / "test/sketches", count=1)
+    assert [panel.get_title() for panel in grid(FigureInputs(record, "back", options)).axes] == [
+        "sketch",
+        "base (CA-GAN)",
+    ]
 
 
 def test_sampling_pairs_the_rows_that_differ_only_in_their_decoder(record):
-    axes = sampling(Subject(record, "panet", Choices(pixels=[(130, 90)]))).axes
+    axes = sampling(FigureInputs(record, "panet", FigureOptions(pixels=[(130, 90)]))).axes
 
     assert [axes[0].get_ylabel(), axes[3].get_ylabel()] == ["deformable decoder\nFAPD", f"plain decoder\n{AWKWARD}"]
     points = axes[3].collections[0].get_offsets()
@@ -90,7 +90,7 @@ def test_sampling_pairs_the_rows_that_differ_only_in_their_decoder(record):
 
 
 def test_scoot_prefers_the_sharp_sketch(record):
-    labels = [panel.get_xlabel().split() for panel in blur(Subject(record, "panet", Choices())).axes]
+    labels = [panel.get_xlabel().split() for panel in blur(FigureInputs(record, "panet", FigureOptions())).axes]
     own, blurred, sharp, _ = (dict(zip(words[::2], map(float, words[1::2]), strict=True)) for words in labels)
     assert own == {"SSIM": 100, "Scoot": 100, "FSIM": 100}
     assert sharp["Scoot"] > blurred["Scoot"]
@@ -98,7 +98,7 @@ def test_scoot_prefers_the_sharp_sketch(record):
 
 
 def test_curves_average_adjacent_epochs(record):
-    row = Subject(record, "back", Choices()).rows[0]
+    row = FigureInputs(record, "back", FigureOptions()).rows[0]
     first, second, third = (row.runs[1].losses[epoch]["l1"] for epoch in (1, 2, 3))
     epochs, seeds = smoothed(row, "l1", 2)
     assert epochs.tolist() == [1.5, 2.5]

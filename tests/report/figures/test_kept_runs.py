@@ -6,9 +6,8 @@ from sketchlab.data.dataset import prepare
 from sketchlab.data.splits import split
 from sketchlab.errors import UserError
 from sketchlab.record.run_files import GENERATOR, remove_checkpoints
-from sketchlab.report.figures.choices import Choices
-from sketchlab.report.figures.subject import Subject
-from sketchlab.report.find import find_record
+from sketchlab.report.figures.inputs import FigureInputs, FigureOptions
+from sketchlab.report.results import find_record
 from sketchlab.training.distributed import ProcessGroup
 from sketchlab.training.evaluation import Evaluator
 from studies import TINY, run_without_ray
@@ -19,7 +18,7 @@ def test_figure_and_draw_after_a_study_of_one_set_that_kept_only_its_best_seeds(
     photos = write_pairs(tmp_path / "faces/north") / "test/photos"
     write_pairs(tmp_path / "faces/south", size=(44, 52))
     ablation = {"seeds": 3, "variants": {"fast": {"train.lr": 0.01}}}
-    study = {"name": "north", "base": TINY | {"data.sets": ["north"]}, "ablation": ablation}
+    study = {"name": "north", "base": TINY | {"data.sets": ["north"]}, "ablation": ablation, "keep": "best"}
     record = run_without_ray(study, tmp_path, data=tmp_path / "faces")
     folders = [record.run_folder(run.id) for run in record.state.active()]
     gone = [folder for folder in folders if not folder.has(GENERATOR)]
@@ -38,8 +37,10 @@ def test_a_run_shows_validation_faces_until_its_test_set_is_opened(cli, tmp_path
     data = write_pairs(tmp_path / "faces")
     figure = ("figure", "train", "grid", "--out", tmp_path)
 
-    def shown(**choices):
-        return [face.name for face in Subject(find_record("train", tmp_path), "base", Choices(**choices)).faces]
+    def shown(**options):
+        return [
+            face.name for face in FigureInputs(find_record("train", tmp_path), "base", FigureOptions(**options)).faces
+        ]
 
     [run] = sketchlab.train(TINY, data, tmp_path).record.state.active()
     validated = list(run.best.evaluation.gains)
@@ -67,10 +68,10 @@ def test_a_run_under_way_is_drawn_from_its_checkpoint_as_a_validation_saw_it(cli
     data = write_pairs(tmp_path / "faces")
     train = {"train.epochs": 5, "train.checkpoint_seconds": 0, "train.ema": ema, "train.lr": 0.01, "eval.every": 1}
     record = run_without_ray({"name": "long", "base": TINY | train}, tmp_path, data=data, messages=3)
-    subject = Subject(record, "base", Choices(validation=True))
-    [row] = subject.rows
+    inputs = FigureInputs(record, "base", FigureOptions(validation=True))
+    [row] = inputs.rows
     assert row.title.endswith(", at epoch 2 of 5")
-    predictor, dataset = subject.predictor(row), prepare(data)
+    predictor, dataset = inputs.predictor(row), prepare(data)
     rows = split(dataset, predictor.settings.data.val).val
     scored, _ = Evaluator(dataset, "val", rows, predictor.settings, ProcessGroup(predictor.device)).evaluate(predictor)
     assert scored.scores == pytest.approx(row.chosen.validations[2].scores)
@@ -82,4 +83,4 @@ def test_a_run_under_way_is_drawn_from_its_checkpoint_as_a_validation_saw_it(cli
 
     remove_checkpoints(record.run_folder(row.chosen.id))
     with pytest.raises(UserError, match="Try again"):
-        subject.predictor(row)
+        inputs.predictor(row)

@@ -9,8 +9,8 @@ from torch.testing import assert_close
 from sketchlab.config.generators import build_generator
 from sketchlab.config.resolve import resolve
 from sketchlab.inference.predictor import Predictor
-from sketchlab.report.figures.capm import features_around_capm
-from sketchlab.report.figures.tracing import Placement, learned_offsets, trace
+from sketchlab.report.figures.paper import features_around_capm
+from sketchlab.report.figures.sampling import Placement, learned_offsets, trace
 from sketchnets.layers import DeformableConv
 
 PIXEL = torch.tensor([30.0, 41.0])

@@ -1,1 +1,1 @@
-"""The papers' figures, drawn from a study."""
+"""The page's charts and the papers' figures. Only `inputs`, `paper` and `sampling` import torch."""

@@ -1,10 +1,11 @@
-"""table.tex: a small document that compiles as it is, around tables that can be copied out of it."""
+"""Lays tables out as Markdown and as LaTeX."""
 
+import html
 import re
 from collections.abc import Iterable
 from itertools import groupby, zip_longest
 
-from sketchlab.report.cells import Line, Sheet
+from sketchlab.report.cells import TableLine, TextTable
 
 _GREEK = {"α": "alpha", "β": "beta", "γ": "gamma", "λ": "lambda", "μ": "mu", "σ": "sigma", "Δ": "Delta"}
 _REPLACEMENTS = {
@@ -38,14 +39,39 @@ _PREAMBLE = r"""% Compiles as it is with pdflatex, xelatex or lualatex. Names in
 \pagestyle{empty}"""
 
 
-def latex(sheets: list[Sheet]) -> str:
-    body = "\n\n\\clearpage\n\n".join(map(_table, sheets))
+def markdown(tables: list[TextTable]) -> str:
+    return "\n".join(map(_markdown_table, tables))
+
+
+def _markdown_text(text: str) -> str:
+    return re.sub(r"[\\`*_\[\]|$~]", r"\\\g<0>", html.escape(text, quote=False))
+
+
+def _markdown_table(table: TextTable) -> str:
+    rows = [
+        _markdown_row(map(_markdown_text, table.header)),
+        _markdown_row(["---", *["---:"] * (len(table.header) - 2), "---"]),
+    ]
+    for heading, lines in table.sections:
+        if heading:
+            rows.append(_markdown_row([f"**{_markdown_text(heading.strip())}**", *[""] * (len(table.header) - 1)]))
+        rows += [_markdown_row([_markdown_text(line.name), *map("<br>".join, line.cells[1:])]) for line in lines]
+    return "\n".join([f"## {_markdown_text(table.title)}", "", *rows, "", *map(_markdown_text, table.notes), ""])
+
+
+def _markdown_row(cells: Iterable[str]) -> str:
+    return f"| {' | '.join(cells)} |"
+
+
+def latex(tables: list[TextTable]) -> str:
+    """A small document that compiles as it is, around tables that can be copied out of it."""
+    body = "\n\n\\clearpage\n\n".join(map(_latex_table, tables))
     if any(map(_needs_a_font, body)):
         body = "\\providecommand{\\otherscript}[1]{#1}\n" + body
     return "\n".join([_PREAMBLE, *_font_setup(body), r"\begin{document}", "", body, "", r"\end{document}", ""])
 
 
-def escape(text: str) -> str:
+def _latex_text(text: str) -> str:
     parts = []
     for foreign, chars in groupby(text, _needs_a_font):
         part = "".join(_REPLACEMENTS.get(char, char) for char in chars)
@@ -66,7 +92,7 @@ def _font_setup(body: str) -> list[str]:
         *(rf"  \DeclareUnicodeCharacter{{{ord(char):04X}}}{{(U+{ord(char):04X})}}" for char in foreign),
         r"\else",
         r"  \usepackage{fontspec}",
-        # The last that is installed holds.
+        # Of these fonts, the last that is installed is used.
         *(
             rf"  \IfFontExistsTF{{{font}}}{{\def\otherscript#1{{{{\fontspec{{{font}}}#1}}}}}}{{}}"
             for font in (fonts if foreign else ())
@@ -75,19 +101,19 @@ def _font_setup(body: str) -> list[str]:
     ]
 
 
-def _table(sheet: Sheet) -> str:
-    columns = len(sheet.header)
-    rows = [r"\toprule", _row(map(escape, sheet.header))]
-    for heading, lines in sheet.sections:
+def _latex_table(table: TextTable) -> str:
+    columns, caption = len(table.header), _latex_text(" ".join([f"{table.title}.", *table.notes]))
+    rows = [r"\toprule", _latex_row(map(_latex_text, table.header))]
+    for heading, lines in table.sections:
         rows.append(r"\midrule")
         if heading:
-            rows.append(_row([rf"\multicolumn{{{columns}}}{{l}}{{\emph{{{escape(heading)}}}}}"]))
-        rows.append(("\n" if heading else "\n\\addlinespace\n").join(map(_rows_of, lines)))
+            rows.append(_latex_row([rf"\multicolumn{{{columns}}}{{l}}{{\emph{{{_latex_text(heading)}}}}}"]))
+        rows.append(("\n" if heading else "\n\\addlinespace\n").join(map(_latex_rows, lines)))
     return "\n".join(
         [
             r"\begin{table}[htbp]",
             r"\centering\small",
-            rf"\caption{{{_caption(sheet)}}}",
+            rf"\caption{{{caption}}}",
             r"\smallskip",
             r"\resizebox*{!}{\ifdim\totalheight>.8\textheight.8\textheight\else\totalheight\fi}{%",
             r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
@@ -100,16 +126,12 @@ def _table(sheet: Sheet) -> str:
     )
 
 
-def _caption(sheet: Sheet) -> str:
-    return escape(" ".join([f"{sheet.title}.", *sheet.notes]))
-
-
-def _rows_of(line: Line) -> str:
+def _latex_rows(line: TableLine) -> str:
     cells = [(line.name,), line.seeds, *([text.replace("-", "−") for text in cell] for cell in line.scores)]
     first, *details = zip_longest(*cells, line.verdict, fillvalue="")
-    small = (_row(text and rf"{{\scriptsize {escape(text)}}}" for text in texts) for texts in details)
-    return "\n".join([_row(map(escape, first)), *small])
+    small = (_latex_row(text and rf"{{\scriptsize {_latex_text(text)}}}" for text in texts) for texts in details)
+    return "\n".join([_latex_row(map(_latex_text, first)), *small])
 
 
-def _row(cells: Iterable[str]) -> str:
+def _latex_row(cells: Iterable[str]) -> str:
     return " & ".join(cells) + r" \\"
