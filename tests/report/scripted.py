@@ -57,7 +57,8 @@ class Script:
         settings |= {"data.direction": "photo-to-sketch", "model.regions": [3, 4]} | (searched or {})
         place = {"base": "base", "phase": phase, "variant": variant, "number": number, "seed_offset": number}
         objective = self.record.state.objective
-        keys = {"objective": objective.name, "lower_is_better": objective.lower_is_better, "training_key": {}}
+        keys = {"objective": objective.name, "lower_is_better": objective.lower_is_better}
+        keys["training_key"] = {"training version": 1}
         keys["score_keys"] = dict.fromkeys(scores_at(1).keys() - {"gain"}, "version 1")
         self.record.append(Proposed(run=name, **place, searched=searched or {}, settings=settings, **keys))
         if gain is not None:

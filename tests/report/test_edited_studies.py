@@ -125,7 +125,7 @@ def test_runs_that_were_kept_after_an_edit_are_pointed_out(tmp_path, cli):
     assert "--keep-stale" not in render(script.record)[0]
     code = {"nets:Net": "1", "nets:helper": "2"}
     accepted = code | {"nets:Net": "3", "nets:Gate": "4"}
-    amend(script, ["run-1", "run-4"], code=code, accepted_code=accepted, training_key={"training version": 1})
+    amend(script, ["run-1", "run-4"], code=code, accepted_code=accepted)
     said = (
         "2 runs were trained before an edit to nets:Net, nets:Gate, and kept with --keep-stale. "
         "A trial step gave the same gradients and drawings"

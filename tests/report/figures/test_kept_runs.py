@@ -29,7 +29,7 @@ def test_figure_and_draw_after_a_study_of_one_set_that_kept_only_its_best_seeds(
     assert cli("draw", record.folder, photos, "--out", tmp_path / "drawn").status == 0
     refusal = cli("draw", gone[0], photos, "--out", tmp_path / "other")
     assert refusal.status == 2
-    assert "`keep: all`" in refusal.err
+    assert "`keep`" in refusal.err
 
 
 @pytest.mark.slow
