@@ -14,7 +14,7 @@ import torch
 from measure import HEADER, import_baseline, row
 from sketchlab.config.load import load_study
 from sketchlab.config.study import BASE
-from sketchlab.engine.capacity import MOST_AT_ONCE
+from sketchlab.engine.capacity import MAX_CONCURRENCY
 from sketchlab.hardware import fastest_precision
 from sketchlab.preflight.cost import runs_that_fit
 from sketchlab.preflight.setup import set_up
@@ -45,7 +45,7 @@ def print_rows(baseline, device):
             what = f"{model}{' with `train.cuda_graph`' * graph}"
             ours[model, graph], fit = in_subprocess(our_step, model, graph, device) or (None, 0)
             show(f"step of {what}", theirs, ours[model, graph], 5)
-            count = min(MOST_AT_ONCE, len(os.sched_getaffinity(0)), fit)
+            count = min(MAX_CONCURRENCY, len(os.sched_getaffinity(0)), fit)
             ours[model, graph, count] = count and concurrent_seconds_per_step(count, model, graph, device)
             show(f"GPU time a step, with {count} whole runs of {what} at once", theirs, ours[model, graph, count], 10)
     for model in plain if baseline else ():

@@ -4,7 +4,7 @@ import socket
 
 import pytest
 
-from sketchlab.cluster import session
+from sketchlab.cluster import ray_private, session
 from sketchlab.errors import UserError
 from sketchlab.storage import Folder
 
@@ -12,7 +12,7 @@ from sketchlab.storage import Folder
 @pytest.fixture
 def head(monkeypatch):
     """A port of our own, which refuses callers until it is told to listen."""
-    monkeypatch.setattr(session.ray_constants, "ENABLE_RAY_CLUSTER", False)  # keeps 127.0.0.1 as it is
+    monkeypatch.setattr(ray_private.ray_constants, "ENABLE_RAY_CLUSTER", False)  # keeps 127.0.0.1 as it is
     with socket.socket() as head:
         head.bind(("127.0.0.1", 0))
         yield head
@@ -33,8 +33,8 @@ def test_an_address_that_is_no_running_head_is_refused_with_the_way_out(head, mo
 
 def test_the_address_that_a_killed_head_left_is_passed_over_though_another_ray_is_up(head, monkeypatch):
     monkeypatch.delenv("RAY_ADDRESS", raising=False)
-    monkeypatch.setattr(session.services, "find_bootstrap_address", lambda _: address_of(head))
-    monkeypatch.setattr(session.services, "find_gcs_addresses", lambda: {"127.0.0.1:1"})
+    monkeypatch.setattr(ray_private.services, "find_bootstrap_address", lambda _: address_of(head))
+    monkeypatch.setattr(ray_private.services, "find_gcs_addresses", lambda: {"127.0.0.1:1"})
     assert session._running_cluster() is None
     head.listen()
     assert session._running_cluster() == address_of(head)

@@ -1,1 +1,1 @@
-"""Runs a study on Ray. The only part that imports Ray or Optuna."""
+"""Runs a study on Ray. No other package imports Ray."""

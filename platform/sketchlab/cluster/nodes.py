@@ -1,20 +1,19 @@
-"""What machines the cluster has or can scale to, and what one of them finds when it looks around."""
+"""Finds out which machines the cluster has or can scale to, and what their workers can do."""
 
 import sys
 import time
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
-from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
-import psutil
 import ray
 import torch
 import yaml
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
-from sketchlab.cluster.worker import unshared, worker_device
+from sketchlab.cluster.ray_private import HEAD, autoscaler_config
+from sketchlab.cluster.worker import unshared_folder_error, worker_device
 from sketchlab.config.settings import Precision
 from sketchlab.engine.capacity import Nodes
 from sketchlab.errors import UserError
@@ -28,13 +27,11 @@ from sketchlab.training.assets import Assets
 
 T = TypeVar("T")
 
-HEAD = "node:__internal_head__"  # a resource that the head alone has
-
 
 def survey() -> list[Nodes]:
     """The autoscaler's node types at their limits, or else the nodes that are up."""
     alive = [node["Resources"] for node in ray.nodes() if node["Alive"]]
-    if (path := _autoscaler_config()) is None:
+    if (path := autoscaler_config(ray.get_runtime_context().gcs_address)) is None:
         return [_nodes(1, resources) for resources in alive]
     head = next(resources for resources in alive if HEAD in resources)
     return [_nodes(1, head), *worker_kinds(yaml.safe_load(path.read_text()))]
@@ -56,87 +53,68 @@ def _nodes(count: int, resources: dict[str, float], on_demand: bool = False) -> 
     return Nodes(count, resources.get("CPU", 0), resources.get("GPU", 0), card, on_demand)
 
 
-def _autoscaler_config() -> Path | None:
-    """Ray has no call that says what its autoscaler may launch, so the file is found on that process's command line."""
-    cluster = f"--gcs-address={ray.get_runtime_context().gcs_address}"
-    for process in psutil.process_iter(["cmdline"]):
-        words = process.info["cmdline"] or []
-        for word in words if cluster in words else []:
-            if word.startswith("--autoscaling-config="):
-                return Path(word.partition("=")[2]).expanduser()
-    return None
-
-
 def dead_nodes() -> set[str]:
     return {node["NodeID"] for node in ray.nodes() if not node["Alive"]}
-
-
-@dataclass(frozen=True)
-class WorkerInfo:
-    precision: Precision
-    device: str
-    sees_folder: bool
 
 
 def precision_on_workers(allocation: Allocation, workers: int, folder: Folder) -> Precision:
     """Checks that workers can use the study's folder, and returns the precision that suits their hardware.
 
-    So many `workers` are asked that the autoscaler starts all the study's machines now, not after the first.
+    One answer is enough. It asks several `workers` so that the autoscaler starts all the study's machines at once.
     """
-    seen = _ask_any(partial(_look, allocation, folder), allocation, workers)
-    if not seen.sees_folder:
-        raise UserError(unshared(folder))
-    if allocation.gpus and seen.device == "cpu":
+    device, precision = _first_result(partial(_inspect_worker, allocation, folder), allocation, workers)
+    if allocation.gpus and device == "cpu":
         say("The workers' GPUs exist only as Ray resources, so they train on their CPUs.")
-    return seen.precision
+    return precision
 
 
 def measure_on_a_worker(setup: Setup, shared_folder: Folder | None) -> int:
-    """How many of the study's runs fit on a GPU. `setup` allots a whole one."""
+    """How many of the study's runs fit on a GPU. The allocation in `setup` must be one whole GPU."""
     assets = {base: inputs.assets(shared_folder) for base, inputs in setup.inputs.items()}
     try:
-        return _ask_any(partial(_measure, replace(setup, inputs={}), assets), setup.allocation, 1, retries=2)
+        return _first_result(partial(_measure, replace(setup, inputs={}), assets), setup.allocation, 1, retries=2)
     except ray.exceptions.RayError as error:  # a run that meets the same fault will report it, and the others go on
         say(f"That failed, so each run gets a GPU of its own: {str(error).strip().splitlines()[-1]}")
         return 1
 
 
-def _ask_any(question: Callable[[], T], allocation: Allocation, workers: int, retries: int = -1) -> T:
-    # Only a process that ends gives its GPU's memory back.
+def _first_result(function: Callable[[], T], allocation: Allocation, workers: int, retries: int = -1) -> T:
+    """Calls the function on several workers. Each process then ends (`max_calls`), which frees its GPU's memory."""
     options: Any = {"num_cpus": allocation.cpus, "num_gpus": allocation.gpus, "max_retries": retries, "max_calls": 1}
-    ask = ray.remote(**options)(lambda: question())
-    asked, began = [ask.remote() for _ in range(workers)], time.monotonic()
-    while not (ready := ray.wait(asked, timeout=LOG_INTERVAL_SECONDS)[0]):
+    remote = ray.remote(**options)(lambda: function())
+    tasks, began = [remote.remote() for _ in range(workers)], time.monotonic()
+    while not (ready := ray.wait(tasks, timeout=LOG_INTERVAL_SECONDS)[0]):
         say(f"Waiting for a machine with {allocation.each}, since {duration(time.monotonic() - began)}.")
-    for task in asked:
+    for task in tasks:
         if task not in ready:
             ray.cancel(task)
     try:
-        answer: T = ray.get(ready[0])
+        return cast(T, ray.get(ready[0]))
     except UserError as error:
         raise UserError(str(getattr(error, "cause", error))) from None
-    return answer
 
 
 def check_nodes_share(folder: Folder) -> None:
-    """Of those that are up. One that comes later checks for itself."""
+    """Checks that the nodes that are up see the folder. A node that joins later is checked when it gets a run."""
     if folder.local is None:
         return
     lease, here = next(folder.local.glob("lease/*.json")), ray.get_runtime_context().get_node_id()
     sees = ray.remote(lambda: lease.exists())
-    # Soft, so that a node that has just died holds nothing up.
+    # With `soft`, the task for a node that has just died runs elsewhere instead of failing.
     nodes = [
         NodeAffinitySchedulingStrategy(node["NodeID"], soft=True)
         for node in ray.nodes()
         if node["Alive"] and node["NodeID"] != here
     ]
     if not all(ray.get([sees.options(num_cpus=0, scheduling_strategy=node).remote() for node in nodes])):
-        raise UserError(unshared(folder))
+        raise unshared_folder_error(folder)
 
 
-def _look(allocation: Allocation, folder: Folder) -> WorkerInfo:
+def _inspect_worker(allocation: Allocation, folder: Folder) -> tuple[str, Precision]:
     device = worker_device(allocation)
-    return WorkerInfo(fastest_precision(device), device.type, bool((folder / "lease").names()))
+    if not (folder / "lease").names():
+        raise unshared_folder_error(folder)
+    return device.type, fastest_precision(device)
 
 
 def _measure(setup: Setup, assets: dict[str, Assets]) -> int:
@@ -144,6 +122,6 @@ def _measure(setup: Setup, assets: dict[str, Assets]) -> int:
         return 1
     torch.set_num_threads(setup.allocation.cpus)
     [here] = (node["Resources"] for node in ray.nodes() if node["NodeID"] == ray.get_runtime_context().get_node_id())
-    # Ray's figures heed a container's limit. A study leaves the object store all but empty.
+    # Ray's figures respect a container's limit. The object store's share counts, as a study hardly uses it.
     memory = here["memory"] + here["object_store_memory"]
     return runs_that_fit(setup, assets, device, memory / here["GPU"])

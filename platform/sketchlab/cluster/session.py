@@ -12,61 +12,60 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 import ray
-from ray._private import ray_constants, services
 
 import sketchlab
 import sketchnets
 from sketchlab.cache import cache_folder
+from sketchlab.cluster import ray_private
 from sketchlab.environment import environment
 from sketchlab.errors import UserError
 from sketchlab.progress import console
 from sketchlab.storage import Folder
 
 LOG = "ray.log"
-ANSWER_SECONDS = 10
-
-PRIVATE = {
+CONNECT_SECONDS = 10
+TOKEN = secrets.token_hex(32)  # of all private clusters in this process, as Ray keeps using the first token it sees
+PRIVATE_CLUSTER = {
     "RAY_USAGE_STATS_ENABLED": "0",
-    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # on Linux too, this keeps Ray on loopback
     "GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo",
     "NCCL_SOCKET_IFNAME": "lo",
 }
+# Ray Train would wait 30 s for a frozen rank to leave its group. It reads this in an actor of its own.
+ON_WORKERS = {"TORCH_PROCESS_GROUP_SHUTDOWN_TIMEOUT_S": "3"}
 
 
 @contextmanager
 def session(folder: Folder, own_code: list[Path]) -> Iterator[None]:
     # Workers get the driver's own code, whatever version is installed on their nodes.
     code = [*(str(Path(str(package.__file__)).parent) for package in (sketchlab, sketchnets)), *map(str, own_code)]
-    with _chatter_to(folder):
-        if ray.is_initialized():  # a notebook's own connection
+    with _output_to_log(folder), ExitStack() as stack:
+        if ray.is_initialized():  # a notebook's own connection, which must stay open
             yield
             return
-        with ExitStack() as stack:
-            try:
-                if address := _running_cluster():
-                    _join(address, code)
-                else:
-                    _start(stack, code)
-                yield
-            finally:
-                ray.shutdown()
+        try:
+            if address := _running_cluster():
+                _join(address, code)
+            else:
+                _start(stack, code)
+            yield
+        finally:
+            ray.shutdown()
 
 
 def _running_cluster() -> str | None:
     if address := os.environ.get("RAY_ADDRESS"):
         return None if address == "local" else address
-    # `ray start` leaves its address in a file, which outlives a head that was killed.
-    address = services.find_bootstrap_address(None)
-    return address if address and services.find_gcs_addresses() and _answers(address) else None
+    address = ray_private.last_started_address()
+    return address if address and _answers(address) else None
 
 
 def _join(address: str, code: list[str]) -> None:
     try:
-        if "://" in address:  # a dashboard, or Ray Client, through which Tune would run away from the record
+        if "://" in address:  # a dashboard, or Ray Client, which would run Tune in a process that lacks the record
             raise ValueError("give its head as HOST:PORT, or send the study there with `ray job submit`.")
         if not _answers(address):  # Ray itself would keep trying for many minutes
             raise ConnectionError("nothing answers there. Check that its head is up.")
-        ray.init(address, runtime_env={"py_modules": code})
+        ray.init(address, runtime_env={"py_modules": code, "env_vars": ON_WORKERS})
     except (ConnectionError, ValueError, ray.exceptions.AuthenticationError) as error:
         raise UserError(
             f"The Ray cluster at {address} cannot be joined: {error}\nSet RAY_ADDRESS=local to use this machine alone."
@@ -74,31 +73,28 @@ def _join(address: str, code: list[str]) -> None:
 
 
 def _answers(address: str) -> bool:
-    head = urlsplit(f"//{services.canonicalize_bootstrap_address(address)}")
+    head = urlsplit(f"//{ray_private.host_and_port(address)}")
     try:
-        with socket.create_connection((head.hostname, head.port or 0), ANSWER_SECONDS):
+        with socket.create_connection((head.hostname, head.port or 0), CONNECT_SECONDS):
             return True
     except OSError:
         return False
 
 
-def _start(private: ExitStack, code: list[str]) -> None:
-    # Ray's head asks cloud metadata services who hosts it, unless its home holds this file. So it gets its own home.
-    home = Path(private.enter_context(tempfile.TemporaryDirectory(prefix="sketchlab-")))
-    (home / "ray_bootstrap_config.yaml").write_text("{}")
-    private.enter_context(environment(PRIVATE | {"RAY_AUTH_TOKEN": os.environ.get("RAY_AUTH_TOKEN") or _TOKEN}))
-    private.callback(setattr, ray_constants, "ENABLE_RAY_CLUSTER", ray_constants.ENABLE_RAY_CLUSTER)
-    ray_constants.ENABLE_RAY_CLUSTER = False  # Ray read the variable when it was imported
-    workers = {"py_modules": code, "env_vars": {"HOME": str(Path.home())}}
+def _start(stack: ExitStack, code: list[str]) -> None:
+    # The head gets a temporary home, so that the file which keeps it from querying the network is not in the user's.
+    home = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="sketchlab-")))
+    (home / ray_private.CLUSTER_CONFIG).write_text("{}")
+    stack.enter_context(environment(PRIVATE_CLUSTER | {"RAY_AUTH_TOKEN": os.environ.get("RAY_AUTH_TOKEN") or TOKEN}))
+    stack.enter_context(ray_private.loopback_only())
+    workers = {"py_modules": code, "env_vars": ON_WORKERS | {"HOME": str(Path.home())}}
     with environment({"HOME": str(home)}):
         ray.init("local", include_dashboard=False, runtime_env=workers)
 
 
-_TOKEN = secrets.token_hex(32)  # one for the process, as Ray remembers the first that it sees
-
-
 @contextmanager
-def _chatter_to(folder: Folder) -> Iterator[None]:
+def _output_to_log(folder: Folder) -> Iterator[None]:
+    """Only sketchlab's own console still writes to the terminal."""
     with ExitStack() as stack:
         path = folder.local / LOG if folder.local else cache_folder() / "logs" / f"{Path(folder.path).name}.{LOG}"
         path.parent.mkdir(parents=True, exist_ok=True)
