@@ -2,12 +2,16 @@ PYTHON ?= python3
 BIN := .venv/bin
 BASELINE ?= ../shared/baseline/literal.py
 
-.PHONY: demo test quick lint bench gpu-check install versions
+.PHONY: demo test pytest quick lint bench gpu-check install versions
 
 demo: install
 	$(BIN)/sketchlab run demo
 
-test: lint
+# Side by side, since mypy uses one core.
+test: install
+	$(MAKE) --no-print-directory --jobs 2 lint pytest
+
+pytest: install
 	$(BIN)/pytest --numprocesses 2 --dist worksteal
 
 # For everyday use: no Ray, no MLflow server, no browser.

@@ -1,14 +1,29 @@
 import os
+from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 
 import pytest
 import torch
 
-from machines import QUIET
+from machines import QUIET, Cluster, ForkServer
 from sketchlab.cli.app import main
 
 SHARED = Path(__file__).parents[2] / "shared"
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_collection_modifyitems(items):
+    """Each of the two workers of `make test` starts on one half of this list, and takes from the other's end when idle.
+
+    So each half begins with its cluster tests, and the short tests that are left keep both workers busy to the end.
+    The cluster tests that mostly wait run beside those that need every core.
+    """
+    waiting = [item for item in items if item.get_closest_marker("waits")]
+    busy = [item for item in items if "fork_server" in item.fixturenames and item not in waiting]
+    short = [item for item in items if item not in busy and item not in waiting]
+    middle = max(0, len(items) // 2 - len(busy))
+    items[:] = [*busy, *short[:middle], *waiting, *short[middle:]]
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -37,6 +52,18 @@ def shared():
     if not (SHARED / "data").is_dir():
         pytest.skip("needs the real faces in ../shared/data")
     return SHARED
+
+
+@pytest.fixture(scope="session")
+def fork_server(scratch_home):
+    with closing(ForkServer()) as server:
+        yield server
+
+
+@pytest.fixture
+def cluster(tmp_path, fork_server):
+    with closing(Cluster(tmp_path, fork_server)) as cluster:
+        yield cluster
 
 
 @dataclass

@@ -11,7 +11,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import psutil
@@ -23,8 +23,9 @@ from sketchlab.storage import Folder
 
 ROOT = Path(__file__).parents[1]
 BIN = Path(sys.executable).parent
+FORKING = ROOT / "tests/forking"
 STORE_BYTES = 100_000_000
-TRIAL = ("Trial", "ResourceTrainable")  # Ray names a trial's process by either
+TRIAL = ("RunTrainable", "ResourceTrainable")  # Ray names a trial's process by either
 
 # With a home that holds ray_bootstrap_config.yaml, these keep all traffic on this machine.
 QUIET = {
@@ -37,13 +38,23 @@ QUIET = {
     "HF_HUB_DISABLE_TELEMETRY": "1",
 }
 
+CLUSTER_SETTINGS = {
+    "RAY_AUTH_TOKEN": secrets.token_hex(32),
+    "OMP_NUM_THREADS": "1",
+    # A dead node is noticed in seconds, not in half a minute.
+    "RAY_health_check_period_ms": "1000",
+    "RAY_health_check_initial_delay_ms": "1000",
+}
+
 # `ray start --address` refuses to run on loopback alone. This is what it would do.
 WORKER_NODE = f"""
 import signal, sys
 from ray._private.node import Node
 from ray._private.parameter import RayParams
 ports = dict(min_worker_port=0, max_worker_port=0, dashboard_port=None, dashboard_agent_listen_port=0)
-node = Node(RayParams(gcs_address=sys.argv[1], num_cpus=int(sys.argv[2]), object_store_memory={STORE_BYTES}, **ports))
+size = dict(num_cpus=int(sys.argv[2]), object_store_memory={STORE_BYTES})
+# The head's log monitor sees this node's logs, which are in the same folder.
+node = Node(RayParams(gcs_address=sys.argv[1], include_log_monitor=False, **size, **ports))
 print("node is up", flush=True)
 signal.pause()
 """
@@ -75,11 +86,29 @@ def can_mount():
     return shutil.which("unshare") and subprocess.run(["unshare", "-m", "true"], capture_output=True).returncode == 0
 
 
+class ForkServer:
+    """Starts drivers and Ray workers with their libraries already imported. tests/forking/server.py says how."""
+
+    def __init__(self):
+        self.folder = Path(tempfile.mkdtemp(prefix="forks"))  # short, since it holds a Unix socket
+        command, env = [sys.executable, FORKING / "server.py", self.folder], os.environ | CLUSTER_SETTINGS
+        self.popen = subprocess.Popen(command, env=env, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+        assert self.popen.stdout.readline() == b"listening\n"
+
+    def fork_of(self, process):
+        with suppress(FileNotFoundError, ValueError, psutil.NoSuchProcess):
+            return psutil.Process(int((self.folder / str(process.pid)).read_text()))
+
+    def close(self):
+        self.popen.communicate()
+        shutil.rmtree(self.folder)
+
+
 class Process:
     """A command, with its output kept in a file."""
 
-    def __init__(self, command, log, **options):
-        self.log = log
+    def __init__(self, command, log, fork_server=None, **options):
+        self.log, self.fork_server = log, fork_server
         with log.open("w") as file:
             self.popen = subprocess.Popen(
                 [str(word) for word in command], stdout=file, stderr=file, start_new_session=True, **options
@@ -100,9 +129,22 @@ class Process:
         return self.output
 
     def family(self):
-        with suppress(psutil.NoSuchProcess):
-            return [self.process, *self.process.children(recursive=True)]
-        return []
+        """The process, its descendants, and the forks that stand for any of those."""
+        members, roots = [], [self.process]
+        while roots:
+            with suppress(psutil.NoSuchProcess):
+                tree = [root := roots.pop(), *root.children(recursive=True)]
+                members += tree
+                roots += filter(None, map(self.fork_server.fork_of, tree)) if self.fork_server else []
+        return members
+
+    def running(self, condition):
+        """The members of the family that meet the condition. Any of them may end while it is looked at."""
+        found = []
+        for member in self.family():
+            with suppress(psutil.Error):
+                found += [member] * (member.status() != psutil.STATUS_ZOMBIE and condition(member))
+        return found
 
     def kill(self):
         """All at once and without warning, as when a machine vanishes."""
@@ -113,24 +155,32 @@ class Process:
 
 
 class Cluster:
-    def __init__(self, folder):
-        self.folder, self.processes, self.nodes = folder, [], []
+    def __init__(self, folder, fork_server=None):
+        self.folder, self.fork_server, self.processes, self.nodes = folder, fork_server, [], []
         self.temp = Path(tempfile.mkdtemp(prefix="ray"))  # short, since it holds Unix sockets
         self.cache = folder / "cache"  # the drivers' and the head's
-        self.env = os.environ | {
+        self.env = os.environ | CLUSTER_SETTINGS
+        self.env |= {
             "SKETCHLAB_CACHE": str(self.cache),
             "PATH": f"{BIN}:{os.environ['PATH']}",
-            "RAY_AUTH_TOKEN": secrets.token_hex(32),
             "RAY_TMPDIR": str(self.temp),
-            "OMP_NUM_THREADS": "1",
-            # A dead node is noticed in seconds, not in half a minute.
-            "RAY_health_check_period_ms": "1000",
-            "RAY_health_check_initial_delay_ms": "1000",
         }
+        self.env.pop("PYTHONDONTWRITEBYTECODE", None)  # or every process would compile sketchlab again
+        if fork_server:
+            (self.temp / "forks").symlink_to(fork_server.folder / "socket")
+            self.env["TESTS_FORK_SERVER"] = str(self.temp / "forks")
+            self.env["PYTHONPATH"] = ":".join(filter(None, [os.environ.get("PYTHONPATH"), str(FORKING)]))
+
+    @contextmanager
+    def without_forking(self):
+        """Drivers and workers that start meanwhile import everything themselves, as a user's do."""
+        hidden = (self.temp / "forks").rename(self.temp / "hidden")
+        yield
+        hidden.rename(self.temp / "forks")
 
     def spawn(self, command, env=None, **options):
         log = self.folder / f"process-{len(self.processes)}.log"
-        self.processes.append(Process(command, log, env=self.env | (env or {}), **options))
+        self.processes.append(Process(command, log, self.fork_server, env=self.env | (env or {}), **options))
         return self.processes[-1]
 
     def start_head(self, cpus, *options, jobs=False, port=None, **more):
@@ -169,11 +219,10 @@ class Cluster:
 
     def actors(self, *kinds):
         """The processes of the actors of these classes."""
-        found = []
-        for member in (member for node in (self.head, *self.nodes) for member in node.family()):
-            with suppress(psutil.Error):
-                found += [member] * " ".join(member.cmdline()).startswith(tuple(f"ray::{kind}" for kind in kinds))
-        return found
+        titles = tuple(f"ray::{kind}" for kind in kinds)
+        nodes = (self.head, *self.nodes)
+        found = (node.running(lambda member: " ".join(member.cmdline()).startswith(titles)) for node in nodes)
+        return list(itertools.chain(*found))
 
     def ask(self, expression):
         """Evaluates a Python expression in a driver of its own."""
@@ -209,23 +258,27 @@ class Bucket:
         self.ports = {name: free_port() for name in names}
         identity = {"name": "t", "credentials": [{"accessKey": "key", "secretKey": self.secret}], "actions": ["Admin"]}
         (folder / "s3.json").write_text(json.dumps({"identities": [identity]}))
-        self.start()
+        options = ["-ip=127.0.0.1", "-ip.bind=127.0.0.1", "-master.telemetry=false", "-master.electionTimeout=1s"]
+        options += [f"-dir={folder}", "-master.volumeSizeLimitMB=256", "-volume.minFreeSpace=1MiB"]
+        options += ["-volume.preStopSeconds=0", "-volume.max=50", "-filer"]
+        options += [f"-{name}={port}" for name, port in self.ports.items() if not name.startswith("s3")]
+        self.store = Process([self.weed, "server", *options], folder / "store.log", cwd=folder)
+        try:
+            self.start()
+        except AssertionError:
+            self.close()
+            raise
 
     def uri(self, path="out"):
         where = f"endpoint_override=127.0.0.1:{self.ports['s3.port']}&scheme=http&region=us-east-1"
         return f"s3://key:{self.secret}@results/{path}?{where}"
 
     def start(self):
-        options = ["-ip=127.0.0.1", "-ip.bind=127.0.0.1", "-master.telemetry=false", "-master.electionTimeout=1s"]
-        options += ["-s3", f"-s3.config={self.folder}/s3.json", "-s3.port.iceberg=0", "-volume.minFreeSpace=1MiB"]
-        options += [
-            f"-dir={self.folder}",
-            "-master.volumeSizeLimitMB=256",
-            "-volume.preStopSeconds=0",
-            "-volume.max=50",
-        ]
-        options += [f"-{name}={port}" for name, port in self.ports.items()]
-        self.server = Process([self.weed, "server", *options], self.folder / "weed.log", cwd=self.folder)
+        """Starts the S3 server. It keeps nothing itself, so it can be killed and started again at any time."""
+        filer = f"127.0.0.1:{self.ports['filer.port']}.{self.ports['filer.port.grpc']}"
+        options = ["-ip.bind=127.0.0.1", f"-filer={filer}", f"-config={self.folder}/s3.json", "-port.iceberg=0"]
+        options += [f"-port={self.ports['s3.port']}", f"-port.grpc={self.ports['s3.port.grpc']}"]
+        self.server = Process([self.weed, "s3", *options], self.folder / "s3.log", cwd=self.folder)
         filesystem, _ = fs.FileSystem.from_uri(f"{self.uri()}&allow_bucket_creation=true")
 
         def works():
@@ -239,6 +292,7 @@ class Bucket:
 
     def close(self):
         self.server.kill()
+        self.store.kill()
 
 
 class Watch:

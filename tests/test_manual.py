@@ -7,7 +7,7 @@ import pytest
 import yaml
 from jsonschema import Draft202012Validator
 
-from machines import ROOT, Cluster
+from machines import ROOT
 from own_code import FILES, working_in
 from sketchlab.config.load import load_study, shipped_studies
 from sketchlab.errors import UserError
@@ -92,7 +92,7 @@ def test_the_code_on_the_page_about_own_code_works(cli, tmp_path):
 
 
 @pytest.mark.slow
-def test_the_tutorial_leads_to_a_table_locally_and_on_a_cluster(shared, tmp_path):
+def test_the_tutorial_leads_to_a_table_locally_and_on_a_cluster(shared, cluster, tmp_path):
     """Two blocks are stood in for: the installation, and the head, which must have free ports and be ours to end."""
     install, *steps = blocks("tutorial.md", "sh")
     assert "pip install" in install
@@ -102,14 +102,10 @@ def test_the_tutorial_leads_to_a_table_locally_and_on_a_cluster(shared, tmp_path
     (home / "ray_bootstrap_config.yaml").write_text("{}")
     (home / "faces").symlink_to(data)
     shutil.copytree(EXAMPLES, home / "sketchlab/examples")
-    cluster = Cluster(tmp_path)
     cluster.env["HOME"] = str(home)
-    try:
-        cluster.spawn(["bash", "-exc", "".join(steps[:head])], cwd=home).ends()
-        cluster.start_head(2, jobs=True, cwd=home)
-        cluster.spawn(["bash", "-exc", "".join(steps[head + 1 :])], cwd=home / "my-study").ends()
-    finally:
-        cluster.close()
+    cluster.spawn(["bash", "-exc", "".join(steps[:head])], cwd=home).ends()
+    cluster.start_head(2, jobs=True, cwd=home)
+    cluster.spawn(["bash", "-exc", "".join(steps[head + 1 :])], cwd=home / "my-study").ends()
 
     for out in ("sketchlab-runs", "cluster-runs"):
         rows, by_set = (

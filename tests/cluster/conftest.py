@@ -1,17 +1,11 @@
+from contextlib import closing
+
 import pytest
 
-from machines import Bucket, Cluster
-
-
-@pytest.fixture
-def cluster(tmp_path):
-    cluster = Cluster(tmp_path)
-    yield cluster
-    cluster.close()
+from machines import Bucket
 
 
 @pytest.fixture(scope="session")
 def bucket(tmp_path_factory):
-    bucket = Bucket(tmp_path_factory.mktemp("bucket"))
-    yield bucket
-    bucket.close()
+    with closing(Bucket(tmp_path_factory.mktemp("bucket"))) as bucket:
+        yield bucket

@@ -14,7 +14,7 @@ from sketchlab.tracking.catch_up import catch_up, read_studies
 from sketchlab.tracking.destination import Destination
 from studies import TINY, run_without_ray
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.waits]  # so they share a server with the fault tests
 
 
 def test_a_study_lives_wholly_in_a_bucket_and_mlflow_is_rebuilt_from_it(bucket, cli, tmp_path, monkeypatch):

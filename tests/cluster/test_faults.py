@@ -8,10 +8,11 @@ import pytest
 from mlflow import MlflowClient
 
 from machines import BIN, ROOT, TRIAL, Watch, can_mount, wait_for
+from sketchlab.record.lease import EXPIRY_SECONDS
 from sketchlab.record.run_files import checkpoints
 from studies import TINY, outcomes, run_without_ray
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.waits]
 
 # PANet, for its dropout, flips and schedule.
 BASE = TINY | {"model.name": "panet", "model.width": 2, "train.epochs": 12, "train.checkpoint_seconds": 0}
@@ -53,9 +54,11 @@ def test_workers_nodes_and_the_bucket_fail(cluster, bucket, undisturbed):
     second = cluster.add_node(2)
 
     watch.advances(job)
-    bucket.server.process.suspend()
+    bucket.server.process.suspend()  # requests hang, and then are refused: Arrow would wait out a hang for two minutes
+    time.sleep(EXPIRY_SECONDS / 2)  # long enough for the job to doubt that it still holds its lease
+    bucket.server.kill()
     job.says("does not answer")
-    bucket.server.process.resume()
+    bucket.start()
 
     job.ends()
     watch.record.refresh()

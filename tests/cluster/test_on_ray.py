@@ -3,29 +3,48 @@
 import json
 import shutil
 import sys
+from contextlib import closing, suppress
 from pathlib import Path
 
 import psutil
 import pyarrow.parquet as pq
 import pytest
 
-from machines import BIN, ROOT, Watch, can_mount, free_port, wait_for
+from machines import BIN, ROOT, Cluster, Watch, can_mount, free_port, wait_for
 from studies import TINY, outcomes, run_without_ray
 
 pytestmark = pytest.mark.slow
 
+TROUBLEMAKERS = Path(__file__).with_name("troublemakers.py")
 RAMP = TINY | {"model.name": "troublemakers:Ramp", "eval.metrics": ["troublemakers:brightness"]}
 
 
+@pytest.fixture(scope="session")
+def out(tmp_path_factory):
+    """One folder for the studies of all these tests, since MLflow takes seconds to create its database in a new one."""
+    return tmp_path_factory.mktemp("out")
+
+
+@pytest.fixture(scope="module")
+def running_head(tmp_path_factory, fork_server):
+    with closing(Cluster(tmp_path_factory.mktemp("head"), fork_server)) as cluster:
+        shutil.copy(TROUBLEMAKERS, cluster.folder)
+        cluster.start_head(2)
+        yield cluster
+
+
 @pytest.fixture
-def out(cluster):
-    shutil.copy(Path(__file__).with_name("troublemakers.py"), cluster.folder)
-    return cluster.folder / "out"
+def two_cpus(running_head):
+    """A cluster that is shared by the tests that leave it as they found it."""
+    yield running_head
+    for process in running_head.processes[1:]:
+        process.kill()
 
 
 def test_the_bare_job_runs_the_demo_and_an_uploaded_job_runs_its_own_code(cluster, out):
     cluster.start_head(2, jobs=True, cwd=ROOT, env={"SKETCHLAB_OUT": str(out)})
-    log = cluster.spawn([BIN / "ray", "job", "submit", "jobs/ablation.py"], cwd=ROOT).ends(seconds=900)
+    with cluster.without_forking():
+        log = cluster.spawn([BIN / "ray", "job", "submit", "jobs/ablation.py"], cwd=ROOT).ends(seconds=900)
     assert all(words in log for words in ("no CAPM", "no masks", "untouched photo", f"Results are in {out}/demo"))
     assert "pid=" not in log  # Ray's chatter
     state = Watch(out, "demo").record.state
@@ -47,17 +66,16 @@ def test_the_bare_job_runs_the_demo_and_an_uploaded_job_runs_its_own_code(cluste
 
 
 def test_bad_runs_fail_alone_on_a_private_cluster_that_listens_on_loopback_only(cluster, out):
+    shutil.copy(TROUBLEMAKERS, cluster.folder)
     variants = {trouble: {"model.trouble": trouble} for trouble in ("memory", "error", "crash")}
     study = {"name": "bad", "base": RAMP, "ablation": {"seeds": 1, "variants": variants}}
     job = cluster.run(study, out)
     job.says("base / seed 1: finished")
-    listening = {
-        connection.laddr.ip.removeprefix("::ffff:")
-        for process in job.family()
-        if process.is_running()
-        for connection in process.net_connections("tcp")
-        if connection.status == psutil.CONN_LISTEN
-    }
+    listening = set()
+    for process in job.family():
+        with suppress(psutil.NoSuchProcess):
+            sockets = [each for each in process.net_connections("tcp") if each.status == psutil.CONN_LISTEN]
+            listening |= {each.laddr.ip.removeprefix("::ffff:") for each in sockets}
     assert listening == {"127.0.0.1"}
     log = job.ends(1)
     runs = {run.proposal.variant: run for run in Watch(out, "bad").record.state.active()}
@@ -65,6 +83,21 @@ def test_bad_runs_fail_alone_on_a_private_cluster_that_listens_on_loopback_only(
     assert "memory / seed 1: failed (It ran out of memory. Lower train.batch" in log
     assert "a bug that shows only on workers" in log
     assert log.count("crash / seed 1: stopped") == 2
+
+
+@pytest.mark.skipif(not can_mount(), reason="needs the right to mount a small disk")
+def test_a_full_disk_ends_the_study_with_its_results_whole(cluster):
+    out = cluster.folder / "out"
+    base = TINY | {"model.width": 32, "train.epochs": 3, "train.checkpoint_seconds": 0}  # a checkpoint takes 60 MB
+    run = f"{BIN}/sketchlab run {cluster.study_file({'name': 'big', 'base': base})} --out {out}"
+    script = f"mount -t tmpfs -o size=20m none {out} && {run}; echo status $?; "
+    script += f"{BIN}/sketchlab status big --out {out} && ls {out}/big && mount -o remount,size=1g {out} && {run}"
+    out.mkdir()
+    first, second = cluster.spawn(["unshare", "-m", "sh", "-c", script]).ends().split("status 2\n")
+    assert "The disk is full" in first
+    assert "Traceback" not in first
+    assert "results.parquet" in second
+    assert "seed 1: finished" in second
 
 
 MEDDLER = """
@@ -87,64 +120,48 @@ class Net(nn.Conv2d):
 
 
 @pytest.mark.parametrize("workers", [1, 2])
-def test_a_run_is_not_changed_by_earlier_runs_of_its_worker_nor_by_an_edit_meanwhile(cluster, out, workers):
-    (module := cluster.folder / "meddler.py").write_text(MEDDLER.format(edit=1))
+def test_a_run_is_not_changed_by_earlier_runs_of_its_worker_nor_by_an_edit_meanwhile(two_cpus, out, tmp_path, workers):
+    (module := two_cpus.folder / "meddler.py").write_text(MEDDLER.format(edit=1))
     base = TINY | {"train.batch": 16 // workers}
-    study = {"name": "s", "base": base, "resources": {"concurrency": 1, "cpus": 1, "workers": workers}}
+    study = {"name": f"meddled-{workers}", "base": base, "resources": {"concurrency": 1, "cpus": 1, "workers": workers}}
     study["ablation"] = {"seeds": 2, "variants": {"mine": {"model.name": "meddler:Net"}}}
-    cluster.start_head(2)
-    job = cluster.run(study, out)
+    job = two_cpus.run(study, out)
     job.says("runs or more")
     module.write_text(MEDDLER.format(edit="undefined"))
     job.ends()
-    found = outcomes(Watch(out, "s").record)
-    alone = outcomes(run_without_ray(study | {"base": TINY, "ablation": {"seeds": 2}}, cluster.folder / "alone"))
+    found = outcomes(Watch(out, study["name"]).record)
+    alone = outcomes(run_without_ray(study | {"base": TINY, "ablation": {"seeds": 2}}, tmp_path))
     for seed in (1, 2):
         ours, theirs = (each[f"base / seed {seed}", "ablation"][2] for each in (found, alone))
         assert ours[2] == (theirs[2] if workers == 1 else pytest.approx(theirs[2], rel=1e-3))
     if workers == 1:  # the module's own state: its second seed, as the first run of a fresh worker
         module.write_text(MEDDLER.format(edit=1))
         mine = base | {"model.name": "meddler:Net", "train.seed": 1}
-        cluster.run(study | {"name": "t", "base": mine, "ablation": {"seeds": 1}}, out).ends()
-        assert outcomes(Watch(out, "t").record)["base / seed 2", "ablation"] == found["mine / seed 2", "ablation"]
+        two_cpus.run(study | {"name": "fresh", "base": mine, "ablation": {"seeds": 1}}, out).ends()
+        assert outcomes(Watch(out, "fresh").record)["base / seed 2", "ablation"] == found["mine / seed 2", "ablation"]
 
 
-def test_what_every_run_would_meet_ends_the_study_early(cluster, out):
-    cluster.start_head(2)
+def test_what_every_run_would_meet_ends_the_study_early(two_cpus, out):
     study = {"name": "doomed", "base": RAMP | {"model.trouble": "error"}, "ablation": {"seeds": 20}}
-    assert "no GPU and cannot scale" in cluster.run(study, out, "resources.gpus=1").ends(2)
-    assert "runs in a row failed" in cluster.run(study, out).ends(1)
+    assert "no GPU and cannot scale" in two_cpus.run(study, out, "resources.gpus=1").ends(2)
+    assert "runs in a row failed" in two_cpus.run(study, out).ends(1)
     assert len(Watch(out, "doomed").record.state.runs) <= 4
 
 
-@pytest.mark.skipif(not can_mount(), reason="needs the right to mount a small disk")
-def test_a_full_disk_ends_the_study_with_its_results_whole(cluster, out):
-    base = TINY | {"model.width": 32, "train.epochs": 3, "train.checkpoint_seconds": 0}  # a checkpoint takes 60 MB
-    run = f"{BIN}/sketchlab run {cluster.study_file({'name': 'big', 'base': base})} --out {out}"
-    script = f"mount -t tmpfs -o size=20m none {out} && {run}; echo status $?; "
-    script += f"{BIN}/sketchlab status big --out {out} && ls {out}/big && mount -o remount,size=1g {out} && {run}"
-    out.mkdir()
-    first, second = cluster.spawn(["unshare", "-m", "sh", "-c", script]).ends().split("status 2\n")
-    assert "The disk is full" in first
-    assert "Traceback" not in first
-    assert "results.parquet" in second
-    assert "seed 1: finished" in second
-
-
-def test_pruning_ddp_trials_in_a_row_starves_nothing_and_frees_every_worker(cluster, out):
-    cluster.start_head(2)
+def test_pruning_ddp_trials_in_a_row_starves_nothing_and_frees_every_worker(two_cpus, out):
     search = {"trials": 5, "space": {"model.level": {"choice": [0.9, 0.8, 0.3, 0.2, 0.1]}}, "confirm": {"top": 1}}
     base = RAMP | {"model.level": 0.9, "train.epochs": 4, "train.seed": 3}
-    cluster.run(
+    two_cpus.run(
         {"name": "ddp", "base": base, "objective": "brightness", "search": search}, out, "resources.workers=2"
     ).ends()
     trials = Watch(out, "ddp").record.state.runs_of("base", "base", "search")
     assert "pruned pruned pruned" in " ".join(run.status for run in trials)
     assert trials[0].test  # the winner was scored after them
-    wait_for(lambda: not cluster.actors("RayTrainWorker"), 20)
-    assert cluster.ask("ray.available_resources()['CPU']") == 2
+    wait_for(lambda: not two_cpus.actors("RayTrainWorker"), 20)
+    assert two_cpus.ask("ray.available_resources()['CPU']") == 2
 
 
+@pytest.mark.waits
 def test_the_autoscaler_goes_from_no_gpu_nodes_to_several_and_back(cluster, out):
     port = free_port()
     provider = {
@@ -177,7 +194,7 @@ def test_the_autoscaler_goes_from_no_gpu_nodes_to_several_and_back(cluster, out)
     cluster.start_head(0, f"--autoscaling-config={cluster.folder}/fake.yaml", port=port, env=env)
 
     def nodes():
-        return sum(member.name() == "raylet" and member.status() != "zombie" for member in cluster.head.family())
+        return len(cluster.head.running(lambda member: member.name() == "raylet"))
 
     assert nodes() == 1
     # No flag asks for GPUs: they are used because the cluster can scale to them.
@@ -189,6 +206,7 @@ def test_the_autoscaler_goes_from_no_gpu_nodes_to_several_and_back(cluster, out)
     wait_for(lambda: nodes() == 1)
 
 
+@pytest.mark.waits
 def test_ddp_workers_with_nothing_to_do_make_way_for_a_trial_that_waits(cluster, out):
     cluster.start_head(4)
     hog = "import ray, signal; ray.get(ray.util.placement_group([{'CPU': 2}]).ready()); print('held'); signal.pause()"
