@@ -93,7 +93,7 @@ def load(model: Location, device: str | None = None, store: Location = DEFAULT_O
     look_again()
     name, device = str(model), str(choose_device(device))
     if re.fullmatch(r"(runs|models):/.*|[0-9a-f]{32}", name) and not Path(name).exists():
-        from sketchlab.tracking.models import model_folder  # only now: MLflow is slow to import
+        from sketchlab.tracking.pyfunc import model_folder  # only now: MLflow is slow to import
 
         return Predictor.load(model_folder(name, Folder.at(store)), device)
     folder = Folder.at(model)
@@ -150,9 +150,9 @@ def _open_record(out: Folder, name: str) -> Iterator[Record]:
 def _tracking(out: Folder, name: str) -> AbstractContextManager[object]:
     if find_spec("mlflow") is None:  # `train` also works on a machine with torch alone
         return nullcontext()
-    from sketchlab.tracking.follow import following
+    from sketchlab.tracking.sync import BackgroundSync
 
-    return following(out, name)
+    return BackgroundSync(out, name)
 
 
 def _data_folder(data: Location | None) -> Location | None:

@@ -10,8 +10,8 @@ from sketchlab.errors import UserError
 from sketchlab.images import encode_png
 from sketchlab.report.views import write_views
 from sketchlab.storage import Folder
-from sketchlab.tracking.catch_up import catch_up, read_studies
-from sketchlab.tracking.destination import Destination
+from sketchlab.tracking.store import Store
+from sketchlab.tracking.sync import catch_up, read_studies
 from studies import TINY, run_without_ray
 
 pytestmark = [pytest.mark.slow, pytest.mark.waits]  # so they share a server with the fault tests
@@ -31,7 +31,7 @@ def test_a_study_lives_wholly_in_a_bucket_and_mlflow_is_rebuilt_from_it(bucket, 
     status = cli("status", "s", "--out", out)
     assert (status.status, bucket.secret in status.out + status.err) == (0, False)
     assert np.ptp(sketchlab.load(bucket.uri("whole/s/best/base")).draw(faces.photo(20))) > 0
-    catch_up(Destination.of(Folder.at(out)), read_studies(Folder.at(out)))
+    catch_up(Store.of(Folder.at(out)), read_studies(Folder.at(out)))
     [store] = tmp_path.rglob("mlflow.db")
     client = MlflowClient(f"sqlite:///{store}")
     logged = client.search_runs([client.get_experiment_by_name("s").experiment_id], "tags.kind = 'trial'")

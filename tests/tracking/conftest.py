@@ -1,5 +1,4 @@
 import shutil
-import socket
 from dataclasses import dataclass
 
 import pytest
@@ -7,16 +6,19 @@ import pytest
 from sketchlab.record.journal import Record
 from sketchlab.report.views import write_views
 from sketchlab.storage import Folder
-from sketchlab.tracking.catch_up import catch_up, read_studies
-from sketchlab.tracking.destination import Destination
-from sketchlab.tracking.quiet import quiet_mlflow
+from sketchlab.tracking.internals import quiet_mlflow
+from sketchlab.tracking.store import Store
+from sketchlab.tracking.sync import catch_up, read_studies
 from studies import TINY, run_without_ray
+from tracking.servers import held_port, mlflow_server
 
+EVERY_RUN = 3  # MLflow's ViewType.ALL
+VARIANT = "it's 50% 日本語"
 STUDY = {
     "name": "tiny",
     "base": TINY | {"model.name": "cagan"},
     "search": {"trials": 2, "space": {"train.lr": {"log": [1e-5, 1e-3]}}, "confirm": {"top": 1}},
-    "ablation": {"seeds": 3, "variants": {"it's 50% 日本語": {"train.lr": 1e-7}}},
+    "ablation": {"seeds": 3, "variants": {VARIANT: {"train.lr": 1e-7}}},
 }
 
 
@@ -30,10 +32,19 @@ def finished(tmp_path_factory):
 @pytest.fixture(scope="session")
 def empty_database(tmp_path_factory):
     """MLflow takes seconds to make one."""
+    store = Store.of(Folder.at(tmp_path_factory.mktemp("empty")))
     with quiet_mlflow():
-        from sketchlab.tracking.store import Store
+        store.connect()
+    return store.database
 
-        return Store.open(Destination.of(Folder.at(tmp_path_factory.mktemp("empty")))).destination.database
+
+@pytest.fixture(scope="session")
+def running_server(tmp_path_factory, empty_database):
+    """Its folder and port. Tests share it, so each must give its study a name of its own."""
+    home = tmp_path_factory.mktemp("server")
+    shutil.copy(empty_database, home)
+    with held_port() as port, mlflow_server(home, port):
+        yield home, port
 
 
 @dataclass
@@ -44,18 +55,14 @@ class Lab:
 
     @property
     def client(self):
-        from mlflow import MlflowClient
-
-        from sketchlab.tracking.store import Store
-
-        uri = Store.open(Destination.of(self.out)).uri
-        return MlflowClient(uri, uri)
+        with quiet_mlflow():
+            return Store.of(self.out).connect()
 
     def record(self, study="tiny"):
         return Record(self.out / study)
 
     def sync(self):
-        return catch_up(Destination.of(self.out), read_studies(self.out))
+        return catch_up(Store.of(self.out), read_studies(self.out))
 
     def runs(self, kind="trial", study="tiny", view=1):
         client = self.client
@@ -63,6 +70,9 @@ class Lab:
         by_name = {run.info.run_name: run for run in found}
         assert len(by_name) == len(found), "a run is there twice"
         return by_name
+
+    def models(self, study="tiny"):
+        return self.client.search_logged_models([self.client.get_experiment_by_name(study).experiment_id])
 
     def curve(self, run, metric):
         return sorted((point.step, point.value) for point in self.client.get_metric_history(run.info.run_id, metric))
@@ -82,16 +92,13 @@ def bare_lab(tmp_path):
 
 
 @pytest.fixture
-def lab(bare_lab, finished, empty_database):
-    shutil.copytree(finished, bare_lab.out.local)
+def empty_lab(bare_lab, empty_database):
+    bare_lab.out.local.mkdir()
     shutil.copy(empty_database, bare_lab.out.local)
     return bare_lab
 
 
 @pytest.fixture
-def closed_port():
-    """Held, so that nothing else can be there, but it refuses every connection."""
-    with socket.socket() as held:
-        held.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
-        held.bind(("127.0.0.1", 0))
-        yield held.getsockname()[1]
+def lab(empty_lab, finished):
+    shutil.copytree(finished, empty_lab.out.local, dirs_exist_ok=True)
+    return empty_lab

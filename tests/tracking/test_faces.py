@@ -3,7 +3,6 @@
 import base64
 import re
 import shutil
-import socket
 import sys
 from pathlib import Path
 
@@ -14,7 +13,6 @@ from own_code import FILES, OWN, working_in
 from sketchlab.report.views import write_views
 from studies import TINY, run_without_ray
 from tracking.conftest import STUDY
-from tracking.servers import mlflow_server
 
 pytestmark = pytest.mark.slow
 
@@ -22,23 +20,12 @@ PNG = b"\x89PNG\r\n"
 MODEL = {"MLmodel", "conda.yaml", "python_env.yaml", "requirements.txt", "generator.safetensors", "settings.json"}
 
 
-@pytest.fixture(scope="module")
-def running_server(tmp_path_factory, empty_database):
-    home = tmp_path_factory.mktemp("server")
-    shutil.copy(empty_database, home)
-    with socket.socket() as held:
-        held.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
-        held.bind(("127.0.0.1", 0))
-        with mlflow_server(home, port := held.getsockname()[1]):
-            yield home, f"http://127.0.0.1:{port}"
-
-
 @pytest.fixture
 def server(running_server, monkeypatch):
     """Its folder, without the files of earlier tests."""
-    home, address = running_server
+    home, port = running_server
     shutil.rmtree(home / "mlartifacts", ignore_errors=True)
-    monkeypatch.setenv("MLFLOW_TRACKING_URI", address)
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", f"http://127.0.0.1:{port}")
     return home
 
 
@@ -106,7 +93,7 @@ def test_pictures_in_the_users_package_stay_out_of_the_logged_model(bare_lab, se
         run_without_ray(study, bare_lab.out.path, {"upload_faces": True})
         bare_lab.sync()
     assert len(list(server.glob("**/code/my_package/face.png"))) == 1
-    [model] = bare_lab.client.search_logged_models([bare_lab.client.get_experiment_by_name("own").experiment_id])
+    [model] = bare_lab.models("own")
     assert (model.status, model.tags) == ("READY", {})
 
 

@@ -7,15 +7,8 @@ from own_code import OWN, working_in
 from report.scripted import Script
 from sketchlab.inference.predictor import Predictor
 from sketchlab.report.views import write_views
-from sketchlab.tracking.table_view import table_view
+from sketchlab.tracking.contents import table_view
 from studies import run_without_ray
-
-
-@pytest.fixture
-def empty_lab(bare_lab, empty_database):
-    bare_lab.out.local.mkdir()
-    shutil.copy(empty_database, bare_lab.out.local)
-    return bare_lab
 
 
 @pytest.mark.slow

@@ -73,6 +73,8 @@ def test_the_comparison_page_shows_every_trial_with_its_scores(bare_lab):
             for metric in ("scoot", "fsim", "fid"):
                 recorded = [trials[name].best.scores[metric] for name in names]
                 assert metrics[f"best/{metric}"] == pytest.approx(recorded, rel=1e-3, abs=6e-4)
+            with pytest.raises(urllib.error.HTTPError, match="404"):  # MLflow's assistant is switched off
+                urllib.request.urlopen(f"{links['at']}/ajax-api/3.0/mlflow/assistant/config")
             with pytest.raises(urllib.error.HTTPError, match="403"):
                 urllib.request.urlopen(urllib.request.Request(links["at"], headers={"Host": "example.org"}))
         finally:

@@ -58,24 +58,23 @@ def ui(
     Example: sketchlab ui --out ~/sketchlab-runs --port 5001
     """
     from sketchlab.storage import Folder
-    from sketchlab.tracking.catch_up import Pages, catch_up, read_studies
-    from sketchlab.tracking.destination import Destination
-    from sketchlab.tracking.server import HOST, listen, serve
+    from sketchlab.tracking.store import Store
+    from sketchlab.tracking.sync import HOST, catch_up, listen, read_studies, serve
 
-    def print_links(address: str, studies: list[Pages], ending: str) -> None:
-        for pages in studies:
-            print(f"{pages.study}\n  runs:    {address}{pages.runs}\n  compare: {address}{pages.comparison}\n")
+    def print_links(address: str, studies: list[tuple[str, str, str]], ending: str) -> None:
+        for study, runs, comparison in studies:
+            print(f"{study}\n  runs:    {address}{runs}\n  compare: {address}{comparison}\n")
         print(f"MLflow is at {address} {ending}", flush=True)
 
     folder = Folder.at(out)
-    histories, destination = read_studies(folder), Destination.of(folder)
-    if destination.is_server:
-        print_links(str(destination), catch_up(destination, histories), "and is up to date.")
+    histories, store = read_studies(folder), Store.of(folder)
+    if store.is_server:
+        print_links(str(store), catch_up(store, histories), "and is up to date.")
         return
     with listen(port) as listener:
         address = f"http://{HOST}:{listener.getsockname()[1]}"
-        studies = catch_up(destination, histories)
-        serve(destination, listener, lambda: print_links(address, studies, "until Ctrl-C."))
+        studies = catch_up(store, histories)
+        serve(store, listener, lambda: print_links(address, studies, "until Ctrl-C."))
 
 
 def figure(

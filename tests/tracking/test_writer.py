@@ -8,21 +8,18 @@ from sketchlab.analysis.ablation import tables
 from sketchlab.record.events import Ended, Matched, Reported, Retired
 from sketchlab.report.cells import VERDICTS
 from sketchlab.storage import Folder
-from sketchlab.tracking.destination import Destination
-from sketchlab.tracking.history import History
+from sketchlab.tracking.contents import History
+from sketchlab.tracking.store import Store
 from studies import TINY, run_without_ray
+from tracking.conftest import EVERY_RUN, VARIANT
 
 pytestmark = pytest.mark.slow
 
-VARIANT = "it's 50% 日本語"
-EVERY_RUN = 3  # MLflow's ViewType.ALL
 
+def writer_of(lab):
+    from sketchlab.tracking.writer import ExperimentWriter
 
-def mirror_of(lab):
-    from sketchlab.tracking.mirror import Mirror
-    from sketchlab.tracking.store import Store
-
-    return Mirror(Store.open(Destination.of(lab.out)), History(lab.out / "tiny"))
+    return ExperimentWriter(Store.of(lab.out), History(lab.out / "tiny"))
 
 
 def test_a_trial_holds_its_settings_curves_and_samples(lab, tmp_path):
@@ -79,7 +76,7 @@ def test_two_writers_taking_turns_double_nothing(lab):
     ahead = [path for name in ("runs", "best", "entries.txt") if (path := entries.parent / name).exists()]
     for path in ahead:  # they would show that entries are missing
         path.rename(later / path.name)
-    writers = [mirror_of(lab), mirror_of(lab)]
+    writers = [writer_of(lab), writer_of(lab)]
     for path in ahead:
         (later / path.name).rename(path)
     for number, name in enumerate(names):
@@ -94,7 +91,7 @@ def test_two_writers_taking_turns_double_nothing(lab):
 def test_a_sync_that_broke_off_is_finished_without_doubles(lab):
     (blocked := lab.out.local / "mlflow-artifacts").write_text("a file, where the samples should go")
     with pytest.raises(OSError, match="mlflow-artifacts"):
-        mirror_of(lab).sync()
+        writer_of(lab).sync()
     assert lab.runs()["trial 1"].data.metrics
     blocked.unlink()
     lab.sync()
@@ -104,14 +101,14 @@ def test_a_sync_that_broke_off_is_finished_without_doubles(lab):
 
 
 def test_endings_nan_and_a_retry(lab):
-    record, mirror = lab.record(), mirror_of(lab)
+    record, writer = lab.record(), writer_of(lab)
     model = record.state.runs_of("base", "base", "search")[0].proposal
     endings = {"pruned": "KILLED", "stopped": "KILLED", "diverged": "FAILED", "failed": "FAILED"}
     for number, ending in enumerate(endings, 10):
         record.append(model.model_copy(update={"run": ending, "number": number}))
         losses = {1: {"pixel": math.nan, "adversarial": math.inf}}
         record.append(Reported(run=ending, epoch=1, seconds=1, device="cpu", losses=losses))
-        mirror.sync()
+        writer.sync()
         record.append(Ended(run=ending, status=ending, message="x" * 9000 + " at s3://key:secret@bucket/a"))
     lab.sync()
     for number, (ending, status) in enumerate(endings.items(), 10):
@@ -122,7 +119,7 @@ def test_endings_nan_and_a_retry(lab):
         assert math.isnan(loss)
 
     record.append(record.state.runs["failed"].proposal.again())
-    mirror.sync()
+    writer.sync()
     retried = lab.runs()["trial 13"]
     assert (retried.info.run_id, retried.info.status) == (run.info.run_id, "RUNNING")
     assert "message" not in retried.data.tags

@@ -8,12 +8,8 @@ from sketchlab.errors import UserError
 from sketchlab.inference.predictor import Predictor
 from sketchlab.record.run_files import GENERATOR
 from sketchlab.storage import Folder
-from sketchlab.tracking.models import model_folder
+from sketchlab.tracking.pyfunc import model_folder
 from studies import TINY, run_without_ray
-
-
-def logged_models(lab, study="tiny"):
-    return lab.client.search_logged_models([lab.client.get_experiment_by_name(study).experiment_id])
 
 
 @pytest.mark.slow
@@ -29,7 +25,7 @@ def test_winners_are_logged_once_and_draw_the_same_pixels(lab, monkeypatch):
     masks = random.integers(0, 256, (2, 50, 40, 8), np.uint8)
 
     for study, given in (("tiny", {"images": images, "masks": masks}), ("plain", images)):
-        [logged] = logged_models(lab, study)
+        [logged] = lab.models(study)
         record = lab.record(study)
         predictor = Predictor.load(record.run_folder(best_run(record.state, "base").id))
         model = mlflow.pyfunc.load_model(logged.model_uri)
@@ -41,7 +37,7 @@ def test_winners_are_logged_once_and_draw_the_same_pixels(lab, monkeypatch):
 @pytest.mark.slow
 def test_references_lead_to_the_generator(lab, monkeypatch):
     lab.sync()
-    record, [model] = lab.record(), logged_models(lab)
+    record, [model] = lab.record(), lab.models()
     best = best_run(record.state, "base")
     weights, run_id = record.run_folder(best.id).read(GENERATOR), lab.runs()[best.title].info.run_id
     lab.client.create_registered_model("faces")

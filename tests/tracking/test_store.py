@@ -2,12 +2,12 @@ from pyarrow import fs
 
 from sketchlab.cache import cache_folder
 from sketchlab.storage import Folder
-from sketchlab.tracking.destination import Destination
+from sketchlab.tracking.store import Store
 
 
 def test_each_bucket_has_its_own_store_in_the_cache(tmp_path):
     remote = fs.SubTreeFileSystem(str(tmp_path), fs.LocalFileSystem())
-    first, second = (Destination.of(Folder(remote, name, f"s3://{name}")).database for name in "ab")
+    first, second = (Store.of(Folder(remote, name, f"s3://{name}")).database for name in "ab")
 
     assert first != second
     assert first.is_relative_to(cache_folder())
@@ -16,8 +16,8 @@ def test_each_bucket_has_its_own_store_in_the_cache(tmp_path):
 def test_credentials_are_never_shown(tmp_path, monkeypatch):
     uri = "https://me:p@ss/word@127.0.0.1:1/mlflow?token=abc"
     monkeypatch.setenv("MLFLOW_TRACKING_URI", uri)
-    destination = Destination.of(Folder.at(tmp_path))
+    store = Store.of(Folder.at(tmp_path))
 
-    assert str(destination) == "https://127.0.0.1:1/mlflow"
-    assert destination.explain(OSError(f"{uri} refused p@ss/word\nmore")) == f"{destination} refused ***"
-    assert "word" not in repr(destination)
+    assert str(store) == "https://127.0.0.1:1/mlflow"
+    assert store.explain(OSError(f"{uri} refused p@ss/word\nmore")) == f"{store} refused ***"
+    assert "word" not in repr(store)
