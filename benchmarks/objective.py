@@ -14,7 +14,7 @@ from sketchlab.config.plugins import metrics_of
 from sketchlab.data.dataset import prepare
 from sketchlab.data.splits import split
 from sketchlab.images import Pixels, grey
-from sketchlab.metrics.gain import gain
+from sketchlab.metrics import gain
 from sketchlab.metrics.scorer import Scorer
 
 GRAIN = 8  # grey levels

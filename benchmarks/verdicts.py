@@ -13,8 +13,7 @@ from functools import cache, cached_property
 import numpy as np
 from scipy import optimize, stats
 
-from sketchlab.analysis.boundaries import Floats, spending_levels
-from sketchlab.analysis.verdicts import Design, Verdict, compare
+from sketchlab.analysis.verdicts import Design, Floats, Verdict, compare, spending_levels
 
 Noise = Callable[[np.random.Generator, tuple[int, ...]], Floats]
 Method = Callable[[Design], Iterable[float]]

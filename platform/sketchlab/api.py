@@ -8,7 +8,6 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from sketchlab.analysis.search import best_run
-from sketchlab.cache import cache_folder
 from sketchlab.config.imports import look_again
 from sketchlab.config.load import StudySource, load_study
 from sketchlab.config.settings import Keys
@@ -18,15 +17,15 @@ from sketchlab.errors import UserError
 from sketchlab.hardware import choose_device
 from sketchlab.inference.draw import draw_photos
 from sketchlab.inference.predictor import Predictor
+from sketchlab.preflight.checks import SwitchChecker
 from sketchlab.preflight.setup import set_up
 from sketchlab.preflight.stale import refuse_forgotten_data
-from sketchlab.preflight.switches import SwitchChecker
 from sketchlab.record.journal import Record, writing
 from sketchlab.record.run_files import GENERATOR
 from sketchlab.record.tensor_files import DamagedFileError
 from sketchlab.report.results import Results
 from sketchlab.report.views import write_views
-from sketchlab.storage import DISK_FULL, Folder
+from sketchlab.storage import DISK_FULL, Folder, cache_folder
 
 Location = str | Path
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from sketchlab.images import grey, list_files, read_picture
-from sketchlab.metrics.gain import gain
+from sketchlab.metrics import gain
 from sketchlab.metrics.scorer import Scorer
 
 pytestmark = pytest.mark.slow

@@ -6,8 +6,7 @@ If this fails and the change is meant, raise the version in the table of metrics
 import numpy as np
 import pytest
 
-from sketchlab.metrics import METRICS
-from sketchlab.metrics.gain import gain
+from sketchlab.metrics import METRICS, gain
 from sketchlab.metrics.scorer import Scorer
 
 SCORES = {("scoot", 1): 0.15874452, ("fsim", 1): 0.63149598, ("fid", 1): 5.781449, ("nlda", 1): 0.22142857}

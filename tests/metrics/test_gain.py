@@ -2,7 +2,7 @@ import math
 
 import pytest
 
-from sketchlab.metrics.gain import gain
+from sketchlab.metrics import gain
 
 UNTOUCHED = {"scoot": 0.4, "fsim": 0.5}
 

@@ -3,9 +3,9 @@ import pytest
 from sketchlab.config.imports import Source
 from sketchlab.config.load import load_study
 from sketchlab.errors import UserError
+from sketchlab.preflight.checks import SwitchChecker
 from sketchlab.preflight.reachable import reachable_definitions
 from sketchlab.preflight.setup import set_up
-from sketchlab.preflight.switches import SwitchChecker
 from studies import TINY
 
 PANET = {"model.name": "panet"}

@@ -15,8 +15,7 @@ from report.scripted import Script
 from sketchlab.analysis.ablation import seeds_wanted, tables
 from sketchlab.analysis.progress import is_finished, stages
 from sketchlab.analysis.verdicts import Verdict
-from sketchlab.record.events import Matched
-from sketchlab.record.study import Comparison
+from sketchlab.record.events import Comparison, Matched
 from sketchlab.report import frames
 from sketchlab.report.cells import text_tables
 from sketchlab.report.page import render

@@ -8,7 +8,7 @@ import pytest
 
 from report.scripted import AWKWARD_NAMES, WORSE_GAINS, ablated
 from sketchlab.analysis.ablation import tables
-from sketchlab.cli.output import print_text_table
+from sketchlab.cli.common import print_text_table
 from sketchlab.record.events import Matched
 from sketchlab.report import frames
 from sketchlab.report.cells import text_tables

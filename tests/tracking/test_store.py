@@ -1,7 +1,6 @@
 from pyarrow import fs
 
-from sketchlab.cache import cache_folder
-from sketchlab.storage import Folder
+from sketchlab.storage import Folder, cache_folder
 from sketchlab.tracking.store import Store
 
 

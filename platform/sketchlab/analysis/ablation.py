@@ -9,9 +9,8 @@ from typing import Any
 
 from sketchlab.analysis.verdicts import Decision, Design, Verdict, compare, interval
 from sketchlab.metrics import GAIN, in_order
-from sketchlab.record.events import Evaluation, Scores
+from sketchlab.record.events import BASE, Comparison, Evaluation, Keys, Scores
 from sketchlab.record.state import Run, State
-from sketchlab.record.study import BASE, Comparison, Keys
 
 
 @dataclass(frozen=True)

@@ -5,9 +5,8 @@ from typing import NamedTuple
 
 from sketchlab.analysis.ablation import failed_seeds, seeds_wanted
 from sketchlab.analysis.search import full_size_winner
-from sketchlab.record.events import Phase
+from sketchlab.record.events import BaseSpec, Phase
 from sketchlab.record.state import Run, State
-from sketchlab.record.study import BaseSpec
 
 
 @dataclass(frozen=True)

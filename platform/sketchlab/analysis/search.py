@@ -7,9 +7,8 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from sketchlab.metrics import Metric, in_order
-from sketchlab.record.events import Scores
+from sketchlab.record.events import BASE, Keys, Scores, SearchSpec
 from sketchlab.record.state import Run, Scored, State
-from sketchlab.record.study import BASE, Keys, SearchSpec
 
 EDGE = 0.1  # a value within this share of its range's end is at the edge
 

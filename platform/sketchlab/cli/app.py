@@ -13,9 +13,8 @@ from sketchlab.cli.bench import bench
 from sketchlab.cli.data import align, data, masks
 from sketchlab.cli.draw import draw
 from sketchlab.cli.init import init, schema
-from sketchlab.cli.plan import plan
 from sketchlab.cli.report import figure, report, status, ui
-from sketchlab.cli.run import run, train
+from sketchlab.cli.run import plan, run, train
 from sketchlab.cli.score import score
 from sketchlab.errors import UserError
 

@@ -2,7 +2,7 @@ from typing import Annotated
 
 import typer
 
-from sketchlab.cli.options import Device, Overrides
+from sketchlab.cli.common import Device, Overrides
 
 bench = typer.Typer(help="Time parts of sketchlab.", no_args_is_help=True)
 

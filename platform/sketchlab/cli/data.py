@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 import typer
 
-from sketchlab.cli.output import print_json, print_table
+from sketchlab.cli.common import print_json, print_table
 from sketchlab.errors import UserError, counted, grouped_problems, raise_problems, some
 
 PhotoFolder = Annotated[Path, typer.Argument(metavar="DIR", help="A data set's folder, or a folder of photos.")]

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from sketchlab.cli.options import Device
+from sketchlab.cli.common import Device
 from sketchlab.environment import DEFAULT_OUT
 from sketchlab.errors import counted
 

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from sketchlab.cli.output import print_json
+from sketchlab.cli.common import print_json
 from sketchlab.errors import UserError
 
 

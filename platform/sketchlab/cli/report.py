@@ -5,8 +5,8 @@ from typing import Annotated
 
 import typer
 
+from sketchlab.cli.common import Device, Json, Out
 from sketchlab.cli.draw import MaskLayout, Masks
-from sketchlab.cli.options import Device, Json, Out
 from sketchlab.environment import DEFAULT_OUT
 from sketchlab.errors import UserError
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from sketchlab.cli.output import print_json, print_table
+from sketchlab.cli.common import print_json, print_table
 from sketchlab.errors import UserError, some, suggest
 from sketchlab.metrics import GAIN_PARTS, METRICS
 from sketchlab.progress import say, tracked

@@ -7,7 +7,7 @@ import time
 from sketchlab.analysis.ablation import input_name, tables
 from sketchlab.analysis.progress import StageCount, latest_single_run
 from sketchlab.analysis.search import best_run, ranked_trials
-from sketchlab.cli.output import print_json, print_table, print_text_table
+from sketchlab.cli.common import print_json, print_table, print_text_table
 from sketchlab.errors import some
 from sketchlab.metrics import in_order
 from sketchlab.progress import duration

@@ -14,10 +14,9 @@ from sketchlab.hardware import fastest_precision
 from sketchlab.preflight.setup import Setup
 from sketchlab.preflight.stale import declare, refuse_stale_work
 from sketchlab.progress import Progress, say
-from sketchlab.record.events import Allocation
+from sketchlab.record.events import Allocation, StudySpec
 from sketchlab.record.journal import Record
 from sketchlab.record.state import State
-from sketchlab.record.study import StudySpec
 
 
 def run_on_cluster(setup: Setup, record: Record, rerun: bool, keep_stale: bool) -> str | None:

@@ -15,12 +15,11 @@ import ray
 
 import sketchlab
 import sketchnets
-from sketchlab.cache import cache_folder
 from sketchlab.cluster import ray_private
 from sketchlab.environment import environment
 from sketchlab.errors import UserError
 from sketchlab.progress import console
-from sketchlab.storage import Folder
+from sketchlab.storage import Folder, cache_folder
 
 LOG = "ray.log"
 CONNECT_SECONDS = 10

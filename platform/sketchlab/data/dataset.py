@@ -14,7 +14,6 @@ import numpy as np
 import PIL
 import pyarrow as pa
 
-from sketchlab.cache import cached_file
 from sketchlab.data import cartoons
 from sketchlab.data.canvas import Fit, place, place_masks
 from sketchlab.data.components import COMPONENTS, find_layout
@@ -27,6 +26,7 @@ from sketchlab.data.source import label, on_disk
 from sketchlab.errors import UserError, grouped_problems, reading_files
 from sketchlab.images import Pixels, Size
 from sketchlab.progress import tracked
+from sketchlab.storage import cached_file
 
 T = TypeVar("T")
 

@@ -12,7 +12,6 @@ from typing import Any
 import numpy as np
 from PIL import Image, ImageColor, ImageDraw, ImageFont
 
-from sketchlab.cache import cached_file
 from sketchlab.data.canvas import scaled_to_fit
 from sketchlab.data.components import find_layout
 from sketchlab.data.discovery import discover
@@ -22,6 +21,7 @@ from sketchlab.data.samples import Sample, decoded
 from sketchlab.data.source import on_disk
 from sketchlab.errors import UserError
 from sketchlab.images import Size, resize, rgb, size_of, to_pillow
+from sketchlab.storage import cached_file
 
 PAIRS_SHOWN = 24
 TILE = 128

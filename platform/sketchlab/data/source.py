@@ -10,12 +10,11 @@ import pyarrow as pa
 from filelock import FileLock
 from pyarrow import fs
 
-from sketchlab.cache import cache_folder, writing_to_cache
 from sketchlab.data.mask_files import MASK_SUFFIXES
 from sketchlab.data.readers.name_lists import TEXT_SUFFIXES
 from sketchlab.errors import UserError
 from sketchlab.progress import tracked
-from sketchlab.storage import Folder, bare_uri
+from sketchlab.storage import Folder, bare_uri, cache_folder, writing_to_cache
 
 MIRRORED_SUFFIXES = MASK_SUFFIXES | TEXT_SUFFIXES | {".parquet"}
 DOWNLOAD_THREADS = 16

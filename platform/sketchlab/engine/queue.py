@@ -8,8 +8,8 @@ from sketchlab.config.settings import Keys
 from sketchlab.config.study import BASE, Search
 from sketchlab.engine.proposals import propose
 from sketchlab.engine.sampler import Sampler
+from sketchlab.preflight.checks import SwitchChecker
 from sketchlab.preflight.setup import Setup
-from sketchlab.preflight.switches import SwitchChecker
 from sketchlab.progress import say
 from sketchlab.record.events import Chosen, Matched, Phase
 from sketchlab.record.journal import Record

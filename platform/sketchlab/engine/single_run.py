@@ -19,10 +19,9 @@ from sketchlab.hardware import choose_device, fastest_precision
 from sketchlab.preflight.inputs import prepare_inputs
 from sketchlab.preflight.setup import announce, declaration
 from sketchlab.progress import Progress, say
-from sketchlab.record.events import Allocation, Ended, Reported
+from sketchlab.record.events import Allocation, Ended, Reported, StudySpec
 from sketchlab.record.journal import Record
 from sketchlab.record.state import Run
-from sketchlab.record.study import StudySpec
 from sketchlab.training.distributed import ProcessGroup
 from sketchlab.training.loop import Task, execute
 

@@ -5,7 +5,7 @@ the set, two lists of them. Features come from the module's `features(image)`, o
 """
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 
 
@@ -54,3 +54,9 @@ def in_order(metrics: Iterable[str]) -> list[str]:
     """As tables show them: ours, then the user's own, then gain."""
     places = {metric: place for place, metric in enumerate(METRICS)} | {GAIN.name: len(METRICS) + 1}
     return sorted(set(metrics), key=lambda metric: (places.get(metric, len(METRICS)), metric))
+
+
+def gain(scores: Mapping[str, float], untouched: Mapping[str, float]) -> float:
+    """The geometric mean of its parts, each over the untouched input's. 1 is no better, and NaN stays NaN."""
+    texture, structure = GAIN_PARTS
+    return math.sqrt(scores[texture] / untouched[texture] * scores[structure] / untouched[structure])

@@ -17,10 +17,10 @@ from torch import Tensor, nn
 from torch.nn import functional
 from torch_fidelity.feature_extractor_inceptionv3 import URL_INCEPTION_V3, FeatureExtractorInceptionV3
 
-from sketchlab.cache import cached_file
 from sketchlab.errors import UserError
 from sketchlab.hardware import exact_inference
 from sketchlab.images import Pixels, Size, rgb
+from sketchlab.storage import cached_file
 from sketchlab.weights import SUPPLIED, Weights, brief, find_weights, load_timm
 
 URL: str = URL_INCEPTION_V3

@@ -1,16 +1,17 @@
-"""Tries the user's code and the objective on the data, so that a fault is met now and not on a worker."""
+"""The checks that need a model or the data. They find a mistake before training, and not hours later on a worker."""
 
 import math
 import traceback
 from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING
 
 import torch
 
-from sketchlab.config.check import possible_settings, within
 from sketchlab.config.generators import outline
+from sketchlab.config.load import alternatives, place_of, possible_settings, within
 from sketchlab.config.plugins import references
-from sketchlab.config.settings import Settings
-from sketchlab.config.study import Base
+from sketchlab.config.settings import Keys, Settings
+from sketchlab.config.study import BASE, Base
 from sketchlab.data.dataset import Dataset, source_and_target
 from sketchlab.errors import UserError, counted, some
 from sketchlab.hardware import seeded
@@ -19,9 +20,13 @@ from sketchlab.inference.predictor import Predictor
 from sketchlab.metrics import Metric
 from sketchlab.metrics.planes import require_min_side
 from sketchlab.metrics.scorer import Scorer
+from sketchlab.preflight.trial_step import Trace, trace
 from sketchlab.training.distributed import ProcessGroup
 from sketchlab.training.evaluation import Evaluator
 from sketchlab.training.timing import StepTimer
+
+if TYPE_CHECKING:  # it imports this module
+    from sketchlab.preflight.setup import Setup
 
 PAIRS = 2
 
@@ -120,3 +125,56 @@ def _has_score(metric: Metric, settings: Settings, dataset: Dataset, rows: Seque
             f"The objective {settings.eval.own_metrics[metric.name]} failed on {names} "
             f"({type(error).__name__}: {error}). Mend the metric, or remove those pairs."
         ) from error
+
+
+class SwitchChecker:
+    """Refuses a variant that would train exactly like its base, and a searched key that changes nothing.
+
+    No list of rules could know that a loss is L1 in disguise, so each setting is tried in one real step.
+    """
+
+    def __init__(self, setup: "Setup") -> None:
+        self._setup = setup
+        self._traces: dict[tuple[str, str], Trace] = {}
+
+    def refuse_those_without_effect(self) -> None:
+        for name, base in self._setup.study.bases.items():
+            with within(place_of(self._setup.study, name)):
+                self._check_search(name)
+                for row, changes in base.rows.items():
+                    # A variant that equals the base as declared may still differ from a search's winner.
+                    if row != BASE and all(self.alike(name, (BASE, keys), (row, keys)) for keys in alternatives(base)):
+                        raise UserError(
+                            f"The variant {row!r} trains exactly like the base: {_no_effect(changes)}. "
+                            "Remove it, or give the base the part that it acts on."
+                        )
+
+    def alike(self, base: str, one: tuple[str, Keys], other: tuple[str, Keys]) -> bool:
+        """Whether two rows, each with its searched values, would train exactly alike."""
+        return self._trace(base, *one).matches(self._trace(base, *other))
+
+    def _check_search(self, name: str) -> None:
+        base = self._setup.study.bases[name]
+        for key, dimension in (base.search.space if base.search else {}).items():
+            first, *others = (dimension.when | {key: value} for value in dimension.extremes)
+            if all(
+                self.alike(name, (BASE, rest | first), (BASE, rest | other))
+                for rest in alternatives(base)
+                for other in others
+            ):
+                raise UserError(
+                    f"The searched key {key} has no effect: all its values train exactly alike. "
+                    "Remove it from search.space, or give the base the part that it acts on."
+                )
+
+    def _trace(self, base: str, row: str, searched: Keys) -> Trace:
+        settings, inputs = self._setup.settings(base, row, searched), self._setup.inputs[base]
+        if (key := (base, settings.model_dump_json())) not in self._traces:
+            self._traces[key] = trace(settings, inputs.dataset, inputs.splits.train)
+        return self._traces[key]
+
+
+def _no_effect(changes: Keys) -> str:
+    if not changes:
+        return "it changes no setting"
+    return f"{' and '.join(f'{key}={value}' for key, value in changes.items())} has no effect there"

@@ -8,7 +8,6 @@ from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import PurePosixPath
 
-from sketchlab.cache import cache_folder
 from sketchlab.config.generators import family, inheritance_of, needs_masks, option_types
 from sketchlab.config.load import load_study
 from sketchlab.config.presets import FAMILIES
@@ -20,9 +19,10 @@ from sketchlab.data.source import label
 from sketchlab.errors import UserError
 from sketchlab.images import Size
 from sketchlab.metrics.networks import CANONICAL, FILENAME, load_network
+from sketchlab.preflight.checks import SwitchChecker
 from sketchlab.preflight.setup import set_up
-from sketchlab.preflight.switches import SwitchChecker
 from sketchlab.progress import console, say
+from sketchlab.storage import cache_folder
 
 LONG_SIDE, SHORTEST_SIDE = 64, 32
 SIDE_STEP = 16  # so that a model of the user's can halve an image four times

@@ -7,7 +7,7 @@ from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 from platform import python_version
 
-from sketchlab.config.check import place_of, within
+from sketchlab.config.load import place_of, within
 from sketchlab.config.resolve import resolve
 from sketchlab.config.settings import Keys, Precision, Settings
 from sketchlab.config.study import BASE, Base, Search, Study
@@ -17,8 +17,18 @@ from sketchlab.errors import UserError
 from sketchlab.preflight.checks import buildable_settings
 from sketchlab.preflight.inputs import BaseInputs, prepare_inputs
 from sketchlab.progress import say
-from sketchlab.record.events import BUILT_IN, Allocation, Declared, Phase, Proposed
-from sketchlab.record.study import BaseSpec, Comparison, DimensionSpec, SearchSpec, StudySpec
+from sketchlab.record.events import (
+    BUILT_IN,
+    Allocation,
+    BaseSpec,
+    Comparison,
+    Declared,
+    DimensionSpec,
+    Phase,
+    Proposed,
+    SearchSpec,
+    StudySpec,
+)
 from sketchlab.storage import bare_uri
 
 LIBRARIES = ("sketchlab", "torch", "torchvision", "timm", "numpy", "scipy", "pillow", "ray", "optuna", "mlflow")

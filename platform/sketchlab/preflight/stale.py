@@ -1,21 +1,29 @@
 """Compares the recorded runs with what the study asks for now. Work is reused if and only if its keys are the same."""
 
+import ast
+import hashlib
+import lzma
 import shlex
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from functools import cache
 from pathlib import Path
 
+from sketchlab.config.imports import Source, sources_of
+from sketchlab.config.plugins import references
 from sketchlab.config.resolve import resolve
-from sketchlab.config.settings import Keys
+from sketchlab.config.settings import Keys, Settings
 from sketchlab.config.study import BASE, Search
 from sketchlab.errors import UserError, counted, some
-from sketchlab.preflight.format_2 import comparable
+from sketchlab.preflight.inputs import BaseInputs
+from sketchlab.preflight.reachable import syntax_of
 from sketchlab.preflight.setup import Setup
 from sketchlab.preflight.trial_step import same_result
 from sketchlab.record.events import BUILT_IN, Proposed, Retired
 from sketchlab.record.journal import Record
-from sketchlab.record.keys import changed_definitions
+from sketchlab.record.keys import changed_definitions, score_key
+from sketchlab.record.migration import SCORING_FILES, TRAINING_FILES
 from sketchlab.record.state import Run, State
 from sketchlab.training.evaluation import drawings_file_for
 
@@ -227,3 +235,25 @@ def _find_missing_scores(found: Review, setup: Setup, record: Record, winners: I
             drawings = drawings_file_for(setup.inputs[proposal.base].dataset, setup.settings_of(proposal))
             if not (record.run_folder(name).has(drawings) or record.find_generator(name)):
                 found.untestable.append(name)
+
+
+def comparable(old: Proposed, new: Proposed, inputs: BaseInputs, settings: Settings) -> tuple[Proposed, Proposed]:
+    """If the files are unchanged, the recorded run gets their definitions, and its scores keep their keys."""
+    if old.score_keys == new.score_keys and not old.code.keys() & {TRAINING_FILES, SCORING_FILES}:
+        return old, new
+    digests = {
+        TRAINING_FILES: _digest(0, *sources_of(references(settings)).values()),
+        SCORING_FILES: _digest(1, *sources_of(settings.eval.own_metrics.values()).values()),
+    }
+    if old.code and old.code.items() <= digests.items():
+        old = old.model_copy(update={"code": new.code, "probe": inputs.probe(settings)})
+    earlier = {name: score_key(name, digests[SCORING_FILES], settings.dotted()) for name in settings.eval.own_metrics}
+    return old, new.model_copy(update={"score_keys": new.score_keys | dict(earlier.items() & old.score_keys.items())})
+
+
+@cache
+def _digest(line: int, *sources: Source) -> str:
+    """It began with the syntax trees of that release's own training or scoring code, which the archive holds."""
+    ours = lzma.decompress(Path(__file__).with_name("format-2-code.xz").read_bytes()).splitlines()[line]
+    theirs = (repr(syntax_of(ast.parse(source.text))).encode() for source in sources)
+    return hashlib.sha256(b"".join([ours, *theirs])).hexdigest()[:12]

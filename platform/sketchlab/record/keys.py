@@ -5,7 +5,7 @@ import json
 from collections.abc import Mapping
 
 from sketchlab.metrics import GAIN, GAIN_PARTS, metric_named
-from sketchlab.record.study import Keys
+from sketchlab.record.events import Keys
 
 # Raise it when the same settings and data would give other weights. All users' runs must then be trained again.
 # tests/training/test_declared_version.py fails if the behaviour changes and this does not.

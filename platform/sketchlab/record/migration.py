@@ -2,8 +2,8 @@
 
 import re
 
+from sketchlab.record.events import BASE, Comparison, Keys
 from sketchlab.record.keys import score_key, training_key
-from sketchlab.record.study import BASE, Comparison, Keys
 
 # These formats identify code by one digest over our files and the user's. Ours alone, at version 1, gave:
 _TRAINING_DIGEST, _SCORING_DIGEST = "34fa3ab906f7", "97a4004d2caa"

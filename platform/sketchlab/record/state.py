@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 
 from sketchlab.metrics import GAIN, Metric, metric_named
 from sketchlab.record.events import (
+    BASE,
     Chosen,
     Declared,
     Ended,
@@ -19,8 +20,8 @@ from sketchlab.record.events import (
     Reported,
     Retired,
     Scores,
+    StudySpec,
 )
-from sketchlab.record.study import BASE, StudySpec
 
 
 @dataclass(frozen=True)

@@ -15,11 +15,10 @@ from sketchlab.analysis.search import best_run, confirmations, confirmed_standin
 from sketchlab.errors import counted, some
 from sketchlab.metrics import GAIN_PARTS
 from sketchlab.progress import duration
-from sketchlab.record.events import BUILT_IN
+from sketchlab.record.events import BASE, BUILT_IN, Keys, SearchSpec, StudySpec
 from sketchlab.record.journal import Record
 from sketchlab.record.keys import digest
 from sketchlab.record.state import Run, State
-from sketchlab.record.study import BASE, Keys, SearchSpec, StudySpec
 from sketchlab.report import findings, words
 from sketchlab.report.cells import TextTable, text_table, text_table_by_set
 from sketchlab.report.figures.charts import forest, learning_curves, search_progress, trade_off

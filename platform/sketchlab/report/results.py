@@ -9,8 +9,8 @@ from sketchlab.analysis.search import best_run
 from sketchlab.config.load import LARGEST_FILE, shipped_studies
 from sketchlab.config.yaml_text import parse_yaml
 from sketchlab.errors import UserError, counted, suggest
+from sketchlab.record.events import Keys
 from sketchlab.record.journal import Record, holds_a_study, studies_in
-from sketchlab.record.study import Keys
 from sketchlab.report import frames
 from sketchlab.report.words import endings
 from sketchlab.storage import Folder

@@ -11,9 +11,9 @@ import yaml
 from sketchlab.analysis.ablation import ComparisonResult, Table
 from sketchlab.errors import counted
 from sketchlab.metrics import Metric, in_order
+from sketchlab.record.events import BASE, Keys
 from sketchlab.record.keys import changed_definitions
 from sketchlab.record.state import Run, State
-from sketchlab.record.study import BASE, Keys
 
 MISSING = "–"
 

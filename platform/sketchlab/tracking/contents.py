@@ -9,10 +9,9 @@ import numpy as np
 
 from sketchlab.analysis.ablation import Row, Table, set_rows, tables
 from sketchlab.metrics import GAIN, in_order
-from sketchlab.record.events import Event, Proposed, Reported, Scores
+from sketchlab.record.events import BASE, Event, Keys, Proposed, Reported, Scores
 from sketchlab.record.journal import Record
 from sketchlab.record.state import Run, Scored, State
-from sketchlab.record.study import BASE, Keys
 from sketchlab.report.cells import VERDICTS, verdict_of
 from sketchlab.storage import Folder
 from sketchlab.tracking.store import digest, without_credentials

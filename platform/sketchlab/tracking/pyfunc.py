@@ -13,7 +13,6 @@ from urllib.parse import unquote, urlparse
 
 import numpy as np
 
-from sketchlab.cache import cached_file
 from sketchlab.config.generators import outline
 from sketchlab.config.imports import own_sources, top_of
 from sketchlab.config.resolve import resolve
@@ -25,7 +24,7 @@ from sketchlab.inference.predictor import Predictor
 from sketchlab.progress import say
 from sketchlab.record.run_files import GENERATOR, SETTINGS
 from sketchlab.record.state import Run
-from sketchlab.storage import Folder
+from sketchlab.storage import Folder, cached_file
 from sketchlab.tracking.contents import RECORD_TAG, RUN_TAG, STUDY_TAG, History
 from sketchlab.tracking.internals import quiet_mlflow
 from sketchlab.tracking.store import Store, digest

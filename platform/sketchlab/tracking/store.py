@@ -11,8 +11,7 @@ from typing import TYPE_CHECKING
 
 from filelock import FileLock
 
-from sketchlab.cache import cache_folder
-from sketchlab.storage import Folder
+from sketchlab.storage import Folder, cache_folder
 from sketchlab.tracking.internals import close_connections
 
 if TYPE_CHECKING:

@@ -16,8 +16,8 @@ from urllib.parse import quote
 from mlflow.entities import Metric, Param, Run, RunTag, ViewType
 
 from sketchlab.analysis.search import best_run
+from sketchlab.record.events import BASE
 from sketchlab.record.run_files import GENERATOR
-from sketchlab.record.study import BASE
 from sketchlab.report.views import PAGE, TABLE_BY_SET, TABLES
 from sketchlab.tracking import contents
 from sketchlab.tracking.contents import RECORD_TAG, RUN_TAG, STUDY_TAG, History, RunContents, row_key

@@ -4,9 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from sketchlab.cache import cached_file
 from sketchlab.data.dataset import Dataset
-from sketchlab.storage import Folder
+from sketchlab.storage import Folder, cached_file
 from sketchlab.weights import SUPPLIED, Weights
 
 

@@ -14,8 +14,7 @@ from sketchlab.data.canvas import restore
 from sketchlab.data.dataset import Dataset, source_and_target
 from sketchlab.images import Pixels, encode_png, grey, resize, rgb, size_of
 from sketchlab.inference.predictor import Predictor
-from sketchlab.metrics import GAIN
-from sketchlab.metrics.gain import gain
+from sketchlab.metrics import GAIN, gain
 from sketchlab.metrics.scorer import Measurement, Scorer
 from sketchlab.record.events import Evaluation, Scores
 from sketchlab.record.run_files import Drawing, drawings_name

@@ -18,11 +18,10 @@ from sketchlab.errors import UserError, raise_problems, some
 from sketchlab.images import Pixels
 from sketchlab.inference.draw import choose_layout, find_photos
 from sketchlab.inference.predictor import Predictor
-from sketchlab.record.events import BUILT_IN, Declared
+from sketchlab.record.events import BASE, BUILT_IN, Declared, Keys
 from sketchlab.record.journal import Record
 from sketchlab.record.run_files import GENERATOR, checkpoints, epoch_of
 from sketchlab.record.state import Run
-from sketchlab.record.study import BASE, Keys
 from sketchlab.record.tensor_files import read_tensors, under, write_tensors
 from sketchlab.storage import Folder
 

@@ -1,14 +1,35 @@
-"""What commands print on standard output: JSON and tables."""
+"""The options that several commands take, and the tables and JSON that they print."""
 
 import json
 import math
 import textwrap
 from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Annotated
 
+import typer
 from rich import box
 from rich.console import Console
 from rich.table import Table
+
+StudyName = Annotated[str, typer.Argument(metavar="STUDY", help="A YAML file, or the name of a shipped study.")]
+Overrides = Annotated[
+    list[str] | None,
+    typer.Argument(metavar="[KEY=VALUE]...", help="Settings, such as model.width=16.", show_default=False),
+]
+Data = Annotated[str | None, typer.Option(metavar="DIR", help="Photos and sketches. By default, the built-in faces.")]
+Out = Annotated[
+    str,
+    typer.Option(
+        metavar="DIR",
+        help="Where results are kept: a folder or a bucket URI.",
+        show_default="$SKETCHLAB_OUT, or ~/sketchlab-runs",
+    ),
+]
+Device = Annotated[
+    str | None, typer.Option(metavar="D", help="cpu, cuda or cuda:N. By default, a GPU if there is one.")
+]
+Json = Annotated[bool, typer.Option("--json", help="Print JSON, and nothing else, on standard output.")]
+
 
 if TYPE_CHECKING:
     from sketchlab.report.cells import TextTable
