@@ -35,7 +35,7 @@ def scratch_home(tmp_path_factory):
         patch.setenv("HF_HOME", os.environ.get("HF_HOME", str(Path.home() / ".cache/huggingface")))
         for name in ("MLFLOW_TRACKING_URI", "SKETCHLAB_CACHE", "SKETCHLAB_OUT"):
             patch.delenv(name, raising=False)
-        for name, value in (QUIET | {"HOME": str(home)}).items():
+        for name, value in (QUIET | {"HOME": str(home), "OMP_NUM_THREADS": "1"}).items():
             patch.setenv(name, value)
         yield home
 

@@ -42,9 +42,14 @@ def two_cpus(running_head):
 
 
 def test_the_bare_job_runs_the_demo_and_an_uploaded_job_runs_its_own_code(cluster, out):
-    cluster.start_head(2, jobs=True, cwd=ROOT, env={"SKETCHLAB_OUT": str(out)})
+    checkout = cluster.folder / "checkout"
+    for part in ("jobs", "models", "platform", "search_spaces"):
+        shutil.copytree(ROOT / part, checkout / part)
+    demo = checkout / "search_spaces/demo.yaml"  # its further seeds would only repeat the first
+    demo.write_text(demo.read_text().replace("seeds: 3", "seeds: 1"))
+    cluster.start_head(2, jobs=True, cwd=checkout, env={"SKETCHLAB_OUT": str(out)})
     with cluster.without_forking():
-        log = cluster.spawn([BIN / "ray", "job", "submit", "jobs/ablation.py"], cwd=ROOT).ends(seconds=900)
+        log = cluster.spawn([BIN / "ray", "job", "submit", "jobs/ablation.py"], cwd=checkout).ends(seconds=900)
     assert all(words in log for words in ("no CAPM", "no masks", "untouched photo", f"Results are in {out}/demo"))
     assert "pid=" not in log  # Ray's chatter
     state = Watch(out, "demo").record.state
@@ -53,9 +58,7 @@ def test_the_bare_job_runs_the_demo_and_an_uploaded_job_runs_its_own_code(cluste
     ] * 2
 
     # The installed sketchlab is the older one here: the upload differs from it in what a worker reports.
-    upload = cluster.folder / "upload"
-    for part in ("jobs", "models", "platform", "search_spaces"):
-        shutil.copytree(ROOT / part, upload / part)
+    upload = shutil.copytree(checkout, cluster.folder / "upload")
     with (upload / "platform/sketchlab/hardware.py").open("a") as file:
         file.write("\n\ndef device_name(device):\n    return 'uploaded'\n")
     (upload / "study.yaml").write_text(json.dumps({"name": "new", "base": TINY}))

@@ -5,6 +5,7 @@ So a run that uses any never shares one. Each is forked from a server that has i
 which takes a fraction of a second.
 """
 
+import gc
 import itertools
 import multiprocessing
 import os
@@ -23,14 +24,22 @@ from torch.distributed import PrefixStore, TCPStore  # type: ignore[attr-defined
 from sketchlab.config.imports import Source, import_only_from
 from sketchlab.errors import UserError
 from sketchlab.hardware import seed_everything
+from sketchlab.metrics import METRICS
 from sketchlab.metrics.scorer import Array, Key, reference_features
 from sketchlab.record.events import Ended
 from sketchlab.training.distributed import ProcessGroup
 from sketchlab.training.evaluation import SplitScores, untouched_scores
 from sketchlab.training.loop import Message, Task, execute
 
-# These are slow to import. multiprocessing imports the parent's main module again, and a Ray worker's imports `ray`.
-PRELOADED = [__name__, "sketchlab.metrics.networks", "timm", "torch._dynamo", "ray"]
+# What a run would otherwise import on first use. A name that cannot be imported is skipped.
+PRELOADED = [
+    __name__,
+    *(f"sketchlab.metrics.{name}" for name in (*METRICS, "networks")),
+    "timm",
+    "pandas",  # by pyarrow
+    "torch._dynamo",  # by the optimiser
+    "ray",  # by a Ray worker's main module, which multiprocessing imports again
+]
 
 _launches = itertools.count()  # the same in all of a run's workers, since they are given the same tasks
 
@@ -117,6 +126,7 @@ def _serve(
     threads: int,
     variables: dict[str, str],
 ) -> None:
+    gc.freeze()  # a collection would touch, and so copy, every page that is shared with the server
     threading.Thread(target=_end_with_the_parent, daemon=True).start()
     os.environ.update(variables)  # the server has those of the moment when it was started
     torch.set_num_threads(threads)
