@@ -7,13 +7,18 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+import sketchlab
 from own_code import working_in
 from pairs import write_pairs
 from sketchlab.analysis.ablation import tables
 from sketchlab.analysis.progress import is_finished
+from sketchlab.analysis.search import best_run
+from sketchlab.data.dataset import prepare
 from sketchlab.errors import UserError
 from sketchlab.metrics import METRICS
 from sketchlab.record.journal import Record
+from sketchlab.report.results import Results
+from sketchlab.report.views import write_best
 from sketchlab.storage import Folder
 from studies import TINY, outcomes, run_without_ray
 
@@ -286,3 +291,50 @@ def test_a_variant_that_becomes_the_base_brings_its_runs(lab):
     after = lab.run({"ablation.variants": {"shallow": {"model.deep": False}}}, swapped).state
     assert after.gpu_hours == before.gpu_hours
     assert [row.scores for row in tables(after)[0].rows] == [row.scores for row in tables(before)[0].rows[::-1]]
+
+
+def test_the_objectives_direction_is_part_of_the_training_key(lab):
+    study = {"name": "own", "objective": "error", "base": BASE}
+    lab.run(study=study)
+    lab.edit(("is_better = True", "is_better = False"))
+    with pytest.raises(UserError, match="objective's lower_is_better was True and is now False"):
+        lab.run(study=study, keep_stale=True)
+
+
+def test_kept_generators_follow_the_arguments_that_their_class_gains_and_loses(finished, lab, tmp_path):
+    write_best(lab.run())
+    drawn = sketchlab.load("s/best/base").draw(photo := prepare(None).photo(0))
+    soft = [("deep=False)", "deep=False, soft=True)"), ("= block(4) if", "= nn.Tanh() if soft else block(4) if")]
+    for changes, overrides, pairs in ((soft, {"model.soft": False}, 5), ([each[::-1] for each in soft], {}, 6)):
+        lab.edit(*changes)
+        state = lab.run(overrides, data=write_pairs(tmp_path / str(pairs), test=pairs), keep_stale=True).state
+        assert (lab.trained(), is_finished(state)) == (set(), True)
+        assert np.array_equal(sketchlab.load("s/best/base").draw(photo), drawn)
+
+
+def test_kept_runs_come_back_after_their_row_was_removed(lab):
+    lab.edit(*SWITCH)
+    lab.run(keep_stale=True)
+    lab.run({"ablation.variants": {}})
+    assert all(run.proposal.accepted_code for run in lab.run().state.active())
+    assert lab.trained() == set()
+
+
+def test_a_study_with_fewer_seeds_and_another_metric_is_finished(lab):
+    assert is_finished(lab.run({"ablation.seeds": 1, "eval.metrics": ["nlda"]}).state)
+
+
+def test_a_failure_while_scoring_leaves_the_best_generator_in_place(finished, lab):
+    record = lab.run({"eval.metrics": ["nlda"]}, fails=lambda run: True)
+    assert best_run(record.state, "base").id == best_run(finished.state, "base").id
+    assert (is_finished(record.state), Results(record).broken) == (False, True)
+    assert is_finished(lab.run({"eval.metrics": ["nlda"]}).state)
+    assert lab.trained() == set()
+
+
+def test_without_validation_an_objective_of_the_users_does_not_enter_the_trial_step(lab):
+    study = {"name": "whole", "base": BASE | {"data.val": 0}}
+    [before] = lab.run(study=study).state.active()
+    lab.edit(*SWITCH)
+    [after] = lab.run({"objective": "error"}, study, keep_stale=True).state.active()
+    assert (after.id, after.test.scores) == (before.id, before.test.scores)

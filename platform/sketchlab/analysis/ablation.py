@@ -90,7 +90,7 @@ def seeds_wanted(state: State, base: str) -> dict[str, int]:
     return wanted
 
 
-def failed_seeds(state: State, base: str) -> list[Run]:
+def _failed_seeds(state: State, base: str) -> list[Run]:
     """The failed runs that keep the base's table from being complete."""
     return [run for row, count in seeds_wanted(state, base).items() for run in _failed(state, base, row, count)]
 
@@ -100,7 +100,7 @@ def tables(state: State) -> list[Table]:
     return [
         _table(state, base)
         for base, declared in state.study.bases.items()
-        if any(_ended_seeds(state, base, row) for row in declared.rows) or failed_seeds(state, base)
+        if any(_ended_seeds(state, base, row) for row in declared.rows) or _failed_seeds(state, base)
     ]
 
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from sketchlab.analysis.ablation import failed_seeds, seeds_wanted
+from sketchlab.analysis.ablation import seeds_wanted
 from sketchlab.analysis.search import full_size_winner
 from sketchlab.record.events import BaseSpec, Phase
 from sketchlab.record.state import Run, State
@@ -97,10 +97,14 @@ def is_finished(state: State) -> bool:
         return done == expected
     searches = [(stage.base, stage.row) for stage, _, _ in stage_counts(state) if stage.phase == "search"]
     winners = filter(None, (full_size_winner(state, base) for base in state.study.bases))
-    seeds = (run for run in state.active() if run.proposal.phase == "ablation" and run.status == "finished")
-    untested = any(run.lacks_work(test=True) for run in (*winners, *seeds))
-    failed = any(failed_seeds(state, base) for base in state.study.bases)
-    return done == expected and all(search in state.winners for search in searches) and not (untested or failed)
+    seeds = (
+        run
+        for base in state.study.bases
+        for row, count in seeds_wanted(state, base).items()
+        for run in state.runs_of(base, row, "ablation")[:count]
+    )
+    lacking = any(run.lacks_work(test=True) for run in (*winners, *seeds))
+    return done == expected and all(search in state.winners for search in searches) and not lacking
 
 
 @dataclass(frozen=True)

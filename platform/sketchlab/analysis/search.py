@@ -15,7 +15,7 @@ EDGE = 0.1  # a value within this share of its range's end is at the edge
 
 def ranked_trials(state: State, base: str, row: str) -> list[Run]:
     """The trials that ran to their end, the best first."""
-    finished = [run for run in state.runs_of(base, row, "search") if run.status == "finished"]
+    finished = [run for run in state.runs_of(base, row, "search") if run.is_trained]
     return sorted(finished, key=lambda run: -run.merit)
 
 
@@ -58,13 +58,11 @@ def best_run(state: State, base: str) -> Run | None:
     `sketchlab train`, it is the finished run that was last asked for.
     """
     if (trained := state.runs_of(base, BASE, "train")) or base not in state.study.bases:
-        return max(
-            (run for run in trained if run.status == "finished"), key=lambda run: run.proposal.time, default=None
-        )
+        return max((run for run in trained if run.is_trained), key=lambda run: run.proposal.time, default=None)
     candidates = state.runs_of(base, BASE, "ablation")
     if winner := full_size_winner(state, base):
         candidates.append(winner)
-    finished = [run for run in candidates if run.status == "finished"]
+    finished = [run for run in candidates if run.is_trained]
     if not finished and state.study.bases[base].is_searched_in_full:
         finished = ranked_trials(state, base, BASE)
     return max(finished, key=lambda run: run.merit, default=None)

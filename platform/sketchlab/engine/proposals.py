@@ -21,9 +21,12 @@ def propose(record: Record, proposal: Proposed, inputs: BaseInputs, settings: Se
     for old in (run.proposal for run in runs.values() if run.retired or run.proposal.phase == "train"):
         if (old.phase, old.training_key) == (proposal.phase, proposal.training_key):
             old, new = comparable(old, proposal, inputs, settings)
-            if old.code == new.code:
+            if new.code in (old.code, old.accepted_code):
                 number = old.number if old.phase == "train" else new.number
-                record.append(new.again(run=old.run, probe=old.probe, number=number))
+                accepted = None if new.code == old.code else new.code
+                record.append(
+                    new.again(run=old.run, probe=old.probe, number=number, code=old.code, accepted_code=accepted)
+                )
                 return runs[old.run]
     name = f"{proposal.base}-{len(runs) + 1:03d}-{digest([proposal.training_key, proposal.code])}"
     record.append(proposal.again(run=name, probe=inputs.probe(settings) if proposal.code else None))

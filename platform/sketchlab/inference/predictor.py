@@ -140,6 +140,10 @@ def save_generator(
         note["proportions"] = proportions_of(sizes)
     if not is_built_in(settings):
         note["probe"] = _probe(settings, _build_with_weights(settings, weights))
+    write_generator(folder, weights, note)
+
+
+def write_generator(folder: Folder, weights: dict[str, Tensor], note: dict[str, Any]) -> None:
     folder.write(SETTINGS, json.dumps(note["settings"], indent=2).encode())  # for people; the weights carry their own
     write_tensors(folder, GENERATOR, weights, note)
 

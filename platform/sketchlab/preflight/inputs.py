@@ -71,7 +71,8 @@ class BaseInputs:
         for key in ["eval.fid_network", *(["loss.perceptual_network"] if settings.loss.perceptual else [])]:
             if facts[key] in self.weights:
                 facts[key] = self.weights[facts[key]].label
-        return facts | {"objective": self.objective.name, "workers x batch": workers * settings.train.batch}
+        facts |= {"objective": self.objective.name, "objective's lower_is_better": self.objective.lower_is_better}
+        return facts | {"workers x batch": workers * settings.train.batch}
 
     def probe(self, settings: Settings) -> Probe:
         """The same for every seed of some settings."""

@@ -16,6 +16,7 @@ from sketchlab.config.resolve import resolve
 from sketchlab.config.settings import Keys, Settings
 from sketchlab.config.study import BASE, Search
 from sketchlab.errors import UserError, counted, some
+from sketchlab.inference.predictor import write_generator
 from sketchlab.preflight.inputs import BaseInputs
 from sketchlab.preflight.reachable import syntax_of
 from sketchlab.preflight.setup import Setup
@@ -24,7 +25,9 @@ from sketchlab.record.events import BUILT_IN, Proposed, Retired
 from sketchlab.record.journal import Record
 from sketchlab.record.keys import changed_definitions, score_key
 from sketchlab.record.migration import SCORING_FILES, TRAINING_FILES
+from sketchlab.record.run_files import GENERATOR
 from sketchlab.record.state import Run, State
+from sketchlab.record.tensor_files import read_tensors
 from sketchlab.training.evaluation import drawings_file_for
 
 Row = tuple[str, str]  # the names of a base and of one of its rows
@@ -52,7 +55,19 @@ def declare(setup: Setup, record: Record, found: Review) -> None:
     if found.stale or found.unwanted or found.reopened:
         record.append(Retired(runs=[*found.stale, *found.unwanted], winners=list(found.reopened)))
     amended = [proposal for run, proposal in found.kept.items() if proposal != record.state.runs[run].proposal]
+    for proposal in amended:
+        if proposal.settings.keys() != record.state.runs[proposal.run].proposal.settings.keys():
+            _update_generator(record, proposal)
     record.append(setup.declaration().model_copy(update={"amended": amended}))
+
+
+def _update_generator(record: Record, run: Proposed) -> None:
+    """A generator is rebuilt from the settings in its file, so those must name the arguments that its class has now."""
+    copies = [record.folder / "best" / base for base, origin in record.best_origins().items() if origin == run.run]
+    for folder in (record.run_folder(run.run), *copies):
+        if folder.has(GENERATOR):
+            weights, note = read_tensors(folder, GENERATOR)
+            write_generator(folder, weights, note | {"settings": run.settings})
 
 
 def refuse_stale_work(setup: Setup, record: Record, rerun: bool, keep_stale: bool = False) -> Review:
@@ -171,10 +186,10 @@ def _reuse(setup: Setup, run: Run, label: Row, searched: Keys, keep_stale: bool)
     """The run's proposal as the study would have it now, or else the reason why the run is stale."""
     old = run.proposal
     new = setup.proposal(*label, old.phase, old.number, searched, old.seed_offset)
-    if why := _changed_settings(old, new):
-        return why
     inputs, settings = setup.inputs[new.base], setup.settings_of(new)
     old, new = comparable(old, new, inputs, settings)
+    if why := _changed_settings(old, new):
+        return why
     kept = new.model_copy(
         update=old.model_dump(include={"run", "time", "format", "code", "restart"}) | {"probe": old.probe}
     )
@@ -201,7 +216,8 @@ def _changed_settings(old: Proposed, new: Proposed) -> str | None:
     """
     then, now = old.training_key, new.training_key
     if added := now.keys() - then.keys() if old.code == new.code else None:
-        defaults = resolve({key: value for key, value in old.settings.items() if key in new.settings}).dotted()
+        shared = old.settings.keys() & new.settings.keys() - {"model.preset"}
+        defaults = resolve({key: old.settings[key] for key in shared}).dotted()
         then = then | {key: defaults.get(key) for key in added}
     changed = [key for key in then if key in now and then[key] != now[key]]
     phrases = [
@@ -230,7 +246,7 @@ def _find_missing_scores(found: Review, setup: Setup, record: Record, winners: I
         run, spec = record.state.runs[name], setup.spec.bases[proposal.base]
         is_result = name in winner_ids and proposal.variant == BASE and spec.is_searched_in_full
         is_tested = proposal.phase == "ablation" and proposal.number <= spec.max_seeds
-        if (is_result or is_tested) and run.status == "finished" and not run.test_under(declared, proposal.score_keys):
+        if (is_result or is_tested) and run.is_trained and not run.test_under(declared, proposal.score_keys):
             found.unscored.append(name)
             drawings = drawings_file_for(setup.inputs[proposal.base].dataset, setup.settings_of(proposal))
             if not (record.run_folder(name).has(drawings) or record.find_generator(name)):

@@ -68,7 +68,7 @@ def probe(settings: Settings, dataset: Dataset, rows: Sequence[int], objective: 
         gan, batch = _step(settings, dataset, rows)
         with torch.no_grad():
             results = [*map(_joined, _gradients(gan)), gan.generator.eval()(batch.source, batch.masks)[-1].flatten()]
-        if objective.function:
+        if objective.function and settings.data.val:  # it then chooses the checkpoint
             scorer = Scorer([objective])
             measured = scorer.measure((dataset.sketch(row), dataset.photo(row)) for row in rows[:PAIRS_READ])
             results.append(torch.tensor([scorer.summarise(measured)[objective.name]]).nan_to_num())

@@ -58,7 +58,7 @@ def _search(old: Keys, changes: Keys) -> Keys:
 
 
 def _keys(identity: Keys) -> Keys:
-    facts = dict(identity)
+    facts = identity | {"objective's lower_is_better": identity["objective"] == "fid"}
     training, scoring = facts.pop("training code"), facts.pop("scoring code")
     own_metrics = [re.split("[:.]", metric)[-1].lower() for metric in facts["eval.metrics"] if ":" in metric]
     ours = ["scoot", "fsim", *(metric for metric in facts["eval.metrics"] if ":" not in metric)]

@@ -46,6 +46,7 @@ class Run:
     test: Scored | None = None  # on the study's present test pairs and metrics
     tests: list[Scored] = field(default_factory=list)  # all that it has had
     ended: Ended | None = None
+    was_finished: bool = False  # it may since have been launched to be scored again, and may have failed at that
     retired: bool = False
     promoted: bool = False  # pruned once, and then given its full training after all
     device: str | None = None
@@ -73,6 +74,10 @@ class Run:
     @property
     def status(self) -> str:
         return self.ended.status if self.ended else "running"
+
+    @property
+    def is_trained(self) -> bool:
+        return self.was_finished or self.status == "finished"
 
     @property
     def settled(self) -> bool:
@@ -125,7 +130,7 @@ class Run:
     @property
     def score(self) -> float:
         """Its best validation score, or NaN if it has none that may count."""
-        counts = self.status not in ("diverged", "failed")
+        counts = self.is_trained or self.status not in ("diverged", "failed")
         return self.best.scores[self.objective.name] if self.best and counts else math.nan
 
     @property
@@ -187,7 +192,8 @@ class State:
             case Reported():
                 self._report(entry, event)
             case Ended():
-                self._charge(entry, event).ended = event
+                run = self._charge(entry, event)
+                run.was_finished, run.ended = run.is_trained, event
                 self._under_way.remove(event.run)
             case Chosen():
                 self.winners[event.base, event.variant] = event
@@ -222,7 +228,7 @@ class State:
         self._activate(entry, run, event)
         run.promoted |= promoted
         if event.restart:
-            run.losses, run.validations, run.tests, run.seconds = {}, {}, [], 0
+            run.losses, run.validations, run.tests, run.seconds, run.was_finished = {}, {}, [], 0, False
         if event.restart or promoted or run.status in ("failed", "stopped"):
             run.ended = None
         run.test = run.test_under(self.declared, event.score_keys)

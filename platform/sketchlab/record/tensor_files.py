@@ -33,7 +33,7 @@ def write_tensors(
         storages.add(storage)
     header = {"format": FORMAT, "checksum": _checksum(plain), "channels_last": permuted}
     with folder.staged(name) as path:
-        save_file(plain, path, {"sketchlab": json.dumps(header | note)})
+        save_file(plain, path, {"sketchlab": json.dumps(note | header)})
 
 
 def read_tensors(folder: Folder, name: str) -> tuple[dict[str, Tensor], dict[str, Any]]:

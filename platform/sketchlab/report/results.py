@@ -62,9 +62,12 @@ class Results:
             for base, row in searches_without_usable_trial(state)
             if (search := state.study.bases[base].searches.get(row))
         )
-        # A search that has named its winner needs none of its failed trials.
+        # A search that has named its winner needs none of its other trials.
+        winners = {search: chosen.run for search, chosen in state.winners.items()}
         failed = [run.proposal for run in state.active() if run.status == "failed"]
-        return hopeless or any(of.phase == "ablation" or (of.base, of.variant) not in state.winners for of in failed)
+        return hopeless or any(
+            of.phase == "ablation" or winners.get((of.base, of.variant), of.run) == of.run for of in failed
+        )
 
     def __repr__(self) -> str:
         state = self.record.state
