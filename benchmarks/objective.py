@@ -15,7 +15,7 @@ from sketchlab.data.dataset import prepare
 from sketchlab.data.splits import split
 from sketchlab.images import Pixels, grey
 from sketchlab.metrics import gain
-from sketchlab.metrics.scorer import Scorer
+from sketchlab.metrics.scorer import Scorer, summarise
 
 GRAIN = 8  # grey levels
 
@@ -51,7 +51,7 @@ def main() -> None:
     scorer = Scorer(metrics_of(predictor.settings).values(), predictor.settings.eval.fid_network)
     photos, references = [dataset.photo(row) for row in rows], [dataset.sketch(row) for row in rows]
     scores = {
-        way: scorer.summarise(scorer.measure(zip(references, images, strict=True)))
+        way: summarise(scorer.measure(zip(references, images, strict=True)))
         for way, images in spoilt([predictor.draw(photo) for photo in photos], photos).items()
     }
     print("| drawings | Scoot | FSIM | FID | gain |\n|---|---|---|---|---|")

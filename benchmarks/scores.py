@@ -12,7 +12,7 @@ from measure import row
 from sketchlab.data import cartoons
 from sketchlab.images import grey, resize
 from sketchlab.metrics import fid
-from sketchlab.metrics.scorer import Scorer
+from sketchlab.metrics.scorer import Scorer, summarise
 
 
 def best_of(repeats, work):
@@ -42,7 +42,7 @@ def _pair_metrics(pairs, what, target):
 
     with torch.inference_mode():
         baseline = min(best_of(2, lambda batch=batch: plain(batch)) for batch in (1, 10))  # its faster batch size
-    row(what, baseline, best_of(3, lambda: scorer.summarise(scorer.measure(pairs))), target)
+    row(what, baseline, best_of(3, lambda: summarise(scorer.measure(pairs))), target)
 
 
 def _plain_distance(first, second):

@@ -40,7 +40,7 @@ def outcomes(record, test=True):
 
 
 def run_without_ray(document, out, overrides=None, data=None, rerun=False, messages=None, fails=None, keep_stale=False):
-    """The real campaign and training loop, one run after another. It breaks off after `messages`, as if killed.
+    """The real study runner and training loop, one run after another. It breaks off after `messages`, as if killed.
 
     The runs for which `fails` is true end in an error, as on a card that is too small.
     """

@@ -338,3 +338,24 @@ def test_without_validation_an_objective_of_the_users_does_not_enter_the_trial_s
     lab.edit(*SWITCH)
     [after] = lab.run({"objective": "error"}, study, keep_stale=True).state.active()
     assert (after.id, after.test.scores) == (before.id, before.test.scores)
+
+
+def test_a_change_to_a_file_that_the_code_reads_is_noticed(lab, tmp_path):
+    study = {"name": "reads", "base": BASE}
+    (file := tmp_path / "slope.txt").write_text("0.2")
+    lab.edit(
+        ("LeakyReLU(SLOPE)", "LeakyReLU(float(Path('slope.txt').read_text()))"),
+        ("SLOPE =", "from pathlib import Path\nSLOPE ="),
+    )
+    [first] = lab.run(study=study).state.active()
+    file.write_text("0.9")
+    with pytest.raises(UserError, match="a file that the code reads has changed"):
+        lab.run(study=study)
+    [second] = lab.run(study=study, rerun=True).state.active()
+    assert second.losses != first.losses
+
+
+def test_code_whose_steps_never_repeat_is_not_stale_for_that(lab):
+    study = {"name": "random", "base": BASE}
+    lab.edit(("self.stem(image)", "self.stem(image + self.training * np.random.default_rng().uniform(-9, 9))"))
+    assert lab.run(study=study).state.gpu_hours == lab.run(study=study).state.gpu_hours

@@ -34,7 +34,8 @@ class Page(nn.Conv2d):
         drawing = image.mean(1, keepdim=True) + 0.01 * super().forward(image)
         if self.ink != "face" and not self.training:
             drawing = torch.full_like(drawing, -1)
-            side = {"none": 0, "speck": 1, "blot": 9}[self.ink]
+            side = {"speck": 1, "blot": 9}.get(self.ink, 0)
+            drawing += 0.02 * image[:, :1].abs() * (self.ink == "smudge")
             drawing[..., :side, :side] = 1
         return drawing * (1 if self.ink == "face" else 0.999)
 
@@ -106,7 +107,7 @@ def test_a_failed_confirmation_does_not_choose_the_winner(tmp_path):
 
 
 @pytest.mark.parametrize("val", [0.15, 0])
-@pytest.mark.parametrize("ink", ["none", "speck", "blot"])
+@pytest.mark.parametrize("ink", ["none", "speck", "blot", "smudge"])
 def test_blank_pages_diverge_under_an_objective_that_likes_them(pages, ink, val):
     study = {"name": "s", "objective": "darkness", "base": DARK | {"data.val": val}}
     study["ablation"] = {"seeds": 1, "variants": {"black": {"model.ink": ink}}}

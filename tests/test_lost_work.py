@@ -74,10 +74,22 @@ def test_every_command_refuses_it(out, faces, cli, command, tmp_path):
 
 
 def test_a_record_that_an_earlier_release_left_and_that_lacks_its_end_is_refused(out):
-    for path in [*sorted(out.glob("s/record/*.json"))[3:], *out.glob("s/entries.txt")]:
+    (out / "s/entries.txt").unlink()
+    assert Record(Folder.at(out / "s")).length
+    for path in sorted(out.glob("s/record/*.json"))[:2:-1]:
         path.unlink()
-    with pytest.raises(UserError, match=r"0000004\.json is missing"):
+        with pytest.raises(UserError, match=f"{path.name} is missing"):
+            Record(Folder.at(out / "s"))
+
+
+def test_a_record_may_lack_all_its_sample_strips_but_not_some(out):
+    *others, last = sorted(out.glob("s/record/*.png"))
+    last.unlink()
+    with pytest.raises(UserError, match=f"{last.name} is missing"):
         Record(Folder.at(out / "s"))
+    for strip in others:
+        strip.unlink()
+    assert Record(Folder.at(out / "s")).length
 
 
 def test_an_entry_of_another_study_is_damage(out):

@@ -3,6 +3,7 @@ import json
 import re
 import shutil
 
+import numpy as np
 import pytest
 import yaml
 from jsonschema import Draft202012Validator
@@ -118,3 +119,11 @@ def test_the_tutorial_leads_to_a_table_locally_and_on_a_cluster(shared, cluster,
         assert {row["set"] for row in by_set} == {"style0", "style1", "style2"}
     assert (home / "my-study/first.yaml").exists()
     assert len(list((home / "my-study/drawn").glob("*.png"))) == len(list((data / "photo/photo1").iterdir()))
+
+
+def test_the_example_on_scoring_from_python_works():
+    [code], noise = blocks("metrics.md", "python"), np.random.default_rng(0)
+    *steps, last = code.replace("inception_v3.tv_in1k", "resnet18.a1_in1k").replace("cuda", "cpu").splitlines()
+    names = {"pairs": list(noise.integers(0, 256, (2, 2, 32, 32, 1), np.uint8))}
+    exec("\n".join(steps), names)
+    assert list(eval(last, names)) == ["scoot", "fsim", "fid"]

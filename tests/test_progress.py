@@ -3,7 +3,7 @@ from types import SimpleNamespace
 from sketchlab import progress
 
 
-def test_each_leg_has_its_own_pace(monkeypatch, capsys):
+def test_each_segment_has_its_own_pace(monkeypatch, capsys):
     clock = iter([0, 0, 60, 120, 720])
     monkeypatch.setattr(progress, "time", SimpleNamespace(monotonic=lambda: next(clock)))
     with progress.Progress("study") as shown:

@@ -1,4 +1,4 @@
-"""Whole studies on the real campaign and training loop. Ray's part is in test_on_ray."""
+"""Whole studies on the real study runner and training loop. Ray's part is in test_on_ray."""
 
 import shutil
 from itertools import islice

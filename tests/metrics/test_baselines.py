@@ -5,7 +5,7 @@ import pytest
 
 from sketchlab.images import grey, list_files, read_picture
 from sketchlab.metrics import gain
-from sketchlab.metrics.scorer import Scorer
+from sketchlab.metrics.scorer import Scorer, summarise
 
 pytestmark = pytest.mark.slow
 
@@ -21,7 +21,7 @@ def read_folder(folder):
 
 
 def scored(references, candidates, metrics=("scoot", "fsim")):
-    return (scorer := Scorer(metrics)).summarise(scorer.measure(zip(references, candidates, strict=True)))
+    return summarise(Scorer(metrics).measure(zip(references, candidates, strict=True)))
 
 
 def percent(scores):

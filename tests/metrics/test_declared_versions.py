@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from sketchlab.metrics import METRICS, gain
-from sketchlab.metrics.scorer import Scorer
+from sketchlab.metrics.scorer import Scorer, summarise
 
 SCORES = {("scoot", 1): 0.15874452, ("fsim", 1): 0.63149598, ("fid", 1): 5.781449, ("nlda", 1): 0.22142857}
 
@@ -27,7 +27,7 @@ def pairs():
 @pytest.mark.parametrize("metric", METRICS.values(), ids=list(METRICS))
 def test_a_metric_gives_the_score_of_its_version(metric):
     scorer = Scorer([metric], "timm/resnet18.a1_in1k")
-    found = scorer.summarise(scorer.measure(pairs()))[metric.name]
+    found = summarise(scorer.measure(pairs()))[metric.name]
     assert found == pytest.approx(SCORES[metric.name, metric.version], rel=1e-4 if metric.uses_network else 1e-6)
 
 

@@ -6,7 +6,7 @@ from PIL import Image, PngImagePlugin
 
 from sketchlab.data.dataset import prepare
 from sketchlab.images import encode_png, grey, resize, rgb, to_pillow
-from sketchlab.metrics.scorer import Scorer
+from sketchlab.metrics.scorer import Scorer, summarise
 
 RESNET = "timm/resnet18.a1_in1k"
 
@@ -181,7 +181,4 @@ def test_fid_is_the_studys(cli, tmp_path, case, monkeypatch):
         refused = cli(*command)
         assert (refused.status, "--direction" in refused.err) == (2, True)
         command += ["--direction", "sketch-to-photo"]
-    assert (
-        json.loads(cli(*command).out)["fid"]
-        == (scorer := Scorer(["fid"], RESNET)).summarise(scorer.measure(pairs))["fid"]
-    )
+    assert json.loads(cli(*command).out)["fid"] == summarise(Scorer(["fid"], RESNET).measure(pairs))["fid"]

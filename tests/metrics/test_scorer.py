@@ -8,7 +8,7 @@ import pytest
 from sketchlab.errors import UserError
 from sketchlab.images import grey, resize, rgb
 from sketchlab.metrics import METRICS, fsim, scoot
-from sketchlab.metrics.scorer import Scorer
+from sketchlab.metrics.scorer import Scorer, summarise
 
 RESNET = "timm/resnet18.a1_in1k"
 
@@ -18,14 +18,14 @@ def test_only_the_metrics_asked_for_are_reported(texture):
     [measurement] = scorer.measure([(texture(0), texture(1))])
     assert "scoot" not in measurement
     assert scorer.network_name is None
-    assert scorer.summarise([measurement]) == {"fsim": measurement["fsim"]}
+    assert summarise([measurement]) == {"fsim": measurement["fsim"]}
 
 
 def test_the_candidate_is_resized_to_the_reference(texture):
     reference, candidate = texture(0), texture(1, (64, 64), 3)
     scorer = Scorer(["scoot", "fsim"])
     for _ in ("new reference", "known reference"):
-        assert scorer.summarise(scorer.measure([(reference, candidate)])) == {
+        assert summarise(scorer.measure([(reference, candidate)])) == {
             name: metric.compare(metric.features(reference), metric.features(resize(candidate, (40, 32))))
             for name, metric in {"scoot": scoot, "fsim": fsim}.items()
         }
@@ -40,7 +40,7 @@ def test_a_reference_changed_in_place_is_measured_anew(texture):
 
 def test_one_flat_image_makes_the_sets_score_nan(texture):
     pairs = [(texture(0), texture(1)), (texture(0), np.zeros((40, 32, 1), np.uint8))]
-    assert np.isnan((scorer := Scorer(["scoot"])).summarise(scorer.measure(pairs))["scoot"])
+    assert np.isnan(summarise(Scorer(["scoot"]).measure(pairs))["scoot"])
 
 
 def test_a_misspelt_metric_suggests_the_nearest():
@@ -65,15 +65,15 @@ def test_shares_measured_apart_summarise_as_the_whole(texture):
     pairs = [(texture(seed), texture(seed + 50)) for seed in range(19)]
     scorer = Scorer(METRICS, RESNET)
     shares = [pickle.loads(pickle.dumps(scorer.measure(iter(share)))) for share in (pairs[:5], pairs[5:])]
-    whole = scorer.summarise(scorer.measure(pairs))
+    whole = summarise(scorer.measure(pairs))
     assert tuple(whole) == tuple(METRICS)
     assert whole["fid"] > 0
-    assert scorer.summarise(shares[0] + shares[1]) == pytest.approx(whole, rel=1e-4)
+    assert summarise(shares[0] + shares[1]) == pytest.approx(whole, rel=1e-4)
 
 
 @pytest.mark.slow
 def test_fid_sees_colour_only_where_the_reference_has_three_channels(texture):
     colours = [texture(seed, channels=3) for seed in range(3)]
     scorer = Scorer(["fid"], RESNET)
-    assert scorer.summarise(scorer.measure((grey(image), image) for image in colours))["fid"] < 1e-3
-    assert scorer.summarise(scorer.measure((rgb(grey(image)), image) for image in colours))["fid"] > 1
+    assert summarise(scorer.measure((grey(image), image) for image in colours))["fid"] < 1e-3
+    assert summarise(scorer.measure((rgb(grey(image)), image) for image in colours))["fid"] > 1

@@ -15,7 +15,7 @@ from sketchlab.progress import say, tracked
 
 if TYPE_CHECKING:
     from sketchlab.data.candidates import Fitter
-    from sketchlab.metrics.scorer import Measurement, Pair
+    from sketchlab.metrics.scorer import ImagePair, Measurement
 
 Files = Sequence[tuple[Path, Path]]
 
@@ -56,7 +56,7 @@ def score(
     """
     from sketchlab.data.candidates import Fitter, are_photos
     from sketchlab.metrics import nlda
-    from sketchlab.metrics.scorer import Scorer
+    from sketchlab.metrics.scorer import Scorer, summarise
 
     names = [name.strip().lower() for name in metrics.split(",") if name.strip()]
     if not names:
@@ -68,7 +68,7 @@ def score(
     )
     fitter = Fitter(files, fit)
     measurements = scorer.measure(_read(files, names, fitter, in_colour))
-    scores = scorer.summarise(measurements)
+    scores = summarise(measurements)
     for (height, width), found in fitter.found.items():
         say(f"Candidates of {height}x{width} differ in shape from their references, and are read as --fit {found}.")
     _explain_nans(files, measurements, scores, fitter)
@@ -112,7 +112,7 @@ def _pair_files(reference: Path, candidate: Path) -> Files:
     return matching.pairs
 
 
-def _read(files: Files, metrics: Sequence[str], fitter: "Fitter", in_colour: bool) -> Iterator["Pair"]:
+def _read(files: Files, metrics: Sequence[str], fitter: "Fitter", in_colour: bool) -> Iterator["ImagePair"]:
     """The references are as a study has them: photos in RGB, sketches in grey."""
     from sketchlab.images import grey, read_picture, rgb, size_of
     from sketchlab.metrics.planes import require_min_side

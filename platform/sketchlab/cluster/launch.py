@@ -28,7 +28,7 @@ def run_on_cluster(setup: Setup, record: Record, rerun: bool, keep_stale: bool) 
         allocation = allocate(study.resources, nodes, runs)
         densest = allocate(study.resources, nodes, runs, fit_on_a_gpu=runs)
         alone = is_one_machine(nodes)
-        shared_folder = None if alone else record.folder / "supplies"
+        shared_folder = None if alone else record.folder / "assets"
         check_nodes_share(record.folder)
         if state.runs:
             precision = state.declared.precision  # it is decided once, whatever machines join later

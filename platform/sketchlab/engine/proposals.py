@@ -21,7 +21,7 @@ def propose(record: Record, proposal: Proposed, inputs: BaseInputs, settings: Se
     for old in (run.proposal for run in runs.values() if run.retired or run.proposal.phase == "train"):
         if (old.phase, old.training_key) == (proposal.phase, proposal.training_key):
             old, new = comparable(old, proposal, inputs, settings)
-            if new.code in (old.code, old.accepted_code):
+            if new.code in (old.code, old.accepted_code) and not inputs.has_drifted(old, settings):
                 number = old.number if old.phase == "train" else new.number
                 accepted = None if new.code == old.code else new.code
                 record.append(

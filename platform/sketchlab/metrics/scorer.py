@@ -3,7 +3,7 @@
 import hashlib
 import random
 import threading
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from importlib import import_module
 from itertools import islice
 from statistics import fmean
@@ -59,7 +59,7 @@ class FeatureMemo:
                 self._room += self._features.pop(self._random.choice(list(self._features))).nbytes
 
 
-Pair = tuple[Pixels, Pixels]  # reference, candidate
+ImagePair = tuple[Pixels, Pixels]  # reference, candidate
 Measurement = dict[str, Any]  # of one pair, by metric: its score or, for a metric over the set, both images' features
 
 PAIRS_AT_ONCE = 16
@@ -79,7 +79,7 @@ class Scorer:
             self._network = load_network(fid_network, device)
         self.network_name: str | None = self._network.name if self._network else None
 
-    def measure(self, pairs: Iterable[Pair]) -> list[Measurement]:
+    def measure(self, pairs: Iterable[ImagePair]) -> list[Measurement]:
         """Takes (reference, candidate) pairs. A candidate is given its reference's size, and its colour or grey."""
         matched = ((reference, _like(reference, candidate)) for reference, candidate in pairs)
         measurements: list[Measurement] = []
@@ -88,15 +88,7 @@ class Scorer:
             measurements += (dict(zip(self.metrics, row, strict=True)) for row in zip(*columns, strict=True))
         return measurements
 
-    def summarise(self, measurements: Sequence[Measurement]) -> dict[str, float]:
-        """The set's score on each metric. NLDA's splits follow the order of the measurements."""
-        scores = {}
-        for name in in_order(self.metrics):
-            metric, column = self.metrics[name], [each[name] for each in measurements]
-            scores[name] = _compare(metric, *map(list, zip(*column, strict=True))) if metric.over_set else fmean(column)
-        return scores
-
-    def _measure(self, metric: Metric, batch: Sequence[Pair]) -> list[Any]:
+    def _measure(self, metric: Metric, batch: Sequence[ImagePair]) -> list[Any]:
         references, candidates = zip(*batch, strict=True)
         if metric.function:  # it gets the images themselves, and may change them
             features = [(reference.copy(), candidate.copy()) for reference, candidate in batch]
@@ -113,6 +105,15 @@ class Scorer:
             return f"{NETWORK} {self._network.name}", self._network.embed
         features = import_module(f"sketchlab.metrics.{metric.name}").features
         return metric.name, lambda images: [features(image) for image in images]
+
+
+def summarise(measurements: Sequence[Measurement], metrics: Mapping[str, Metric] = METRICS) -> dict[str, float]:
+    """The set's score on each metric that was measured. NLDA's splits follow the order of the measurements."""
+    scores = {}
+    for name in in_order(measurements[0] if measurements else ()):
+        metric, column = metrics[name], [each[name] for each in measurements]
+        scores[name] = _compare(metric, *map(list, zip(*column, strict=True))) if metric.over_set else fmean(column)
+    return scores
 
 
 def _looked_up(metric: str | Metric) -> Metric:

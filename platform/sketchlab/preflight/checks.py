@@ -19,7 +19,7 @@ from sketchlab.images import resize, size_of
 from sketchlab.inference.predictor import Predictor
 from sketchlab.metrics import Metric
 from sketchlab.metrics.planes import require_min_side
-from sketchlab.metrics.scorer import Scorer
+from sketchlab.metrics.scorer import Scorer, summarise
 from sketchlab.preflight.trial_step import Trace, trace
 from sketchlab.training.distributed import ProcessGroup
 from sketchlab.training.evaluation import Evaluator
@@ -115,10 +115,8 @@ def _has_score(metric: Metric, settings: Settings, dataset: Dataset, rows: Seque
     source, target = source_and_target(dataset.photo, dataset.sketch, settings.data.direction)
     references = [resize(image, settings.eval.size or size_of(image)) for image in map(target, rows)]
     try:
-        return any(
-            math.isfinite(scorer.summarise(scorer.measure(zip(references, map(read, rows), strict=True)))[metric.name])
-            for read in (source, target)
-        )
+        measured = (scorer.measure(zip(references, map(read, rows), strict=True)) for read in (source, target))
+        return any(math.isfinite(summarise(each, scorer.metrics)[metric.name]) for each in measured)
     except Exception as error:  # the user's code may raise anything
         names = some([dataset.names[row] for row in rows])
         raise UserError(

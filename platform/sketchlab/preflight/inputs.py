@@ -14,7 +14,7 @@ from sketchlab.errors import UserError
 from sketchlab.metrics import Metric
 from sketchlab.preflight.checks import check_scorable, try_own_code
 from sketchlab.preflight.reachable import reachable_definitions
-from sketchlab.preflight.trial_step import probe
+from sketchlab.preflight.trial_step import PLAINLY_DIFFERENT, probe, same_result
 from sketchlab.record.events import BUILT_IN, Probe, Proposed
 from sketchlab.record.keys import TRAINING_VERSION, digest, score_key, training_key
 from sketchlab.storage import Folder
@@ -80,6 +80,13 @@ class BaseInputs:
         if (key := settings.model_dump_json()) not in self._probes:
             self._probes[key] = probe(settings, self.dataset, self.splits.train, self.objective)
         return self._probes[key]
+
+    def has_drifted(self, run: Proposed, settings: Settings) -> bool:
+        """Whether unedited code now takes a plainly different step, as after a change to a file that it reads."""
+        if run.probe is None or same_result(run.probe, now := self.probe(settings), PLAINLY_DIFFERENT):
+            return False
+        self._probes.clear()
+        return same_result(now, self.probe(settings))  # if its steps never repeat, they show nothing
 
 
 def prepare_inputs(possible: list[Settings], objective: str, data: Path | str | None, test: bool) -> BaseInputs:

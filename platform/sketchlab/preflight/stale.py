@@ -30,7 +30,7 @@ from sketchlab.record.state import Run, State
 from sketchlab.record.tensor_files import read_tensors
 from sketchlab.training.evaluation import drawings_file_for
 
-Row = tuple[str, str]  # the names of a base and of one of its rows
+RowName = tuple[str, str]  # the names of a base and of one of its rows
 
 SAME_STEP = "A trial step still gives the same gradients and drawings, so --keep-stale can keep them"
 NO_GENERATOR = "the test pairs changed, or a metric did, and their generators were not kept"
@@ -41,7 +41,9 @@ class Review:
     kept: dict[str, Proposed] = field(default_factory=dict)  # by run, with the labels and score keys that it has now
     stale: dict[str, str] = field(default_factory=dict)  # runs that must be redone, each with the reason
     unwanted: list[str] = field(default_factory=list)  # runs of a row or phase that the study no longer has
-    reopened: dict[Row, str] = field(default_factory=dict)  # searches whose winner no longer stands, by recorded name
+    reopened: dict[RowName, str] = field(
+        default_factory=dict
+    )  # searches whose winner no longer stands, by recorded name
     unscored: list[str] = field(default_factory=list)  # kept runs that finished, and need a new test score
     untestable: list[str] = field(default_factory=list)  # those of them that must be trained again for it
 
@@ -114,14 +116,14 @@ def review(setup: Setup, record: Record, keep_stale: bool = False) -> Review:
             found.stale[run.id] = f"their base {run.proposal.base!r} is left out, or renamed and changed"
 
     # Searches come first, since an ablation starts from its search's winner.
-    invalid: dict[Row, str] = {}
+    invalid: dict[RowName, str] = {}
     for run in (run for run in state.active() if run.id in labels and run.proposal.phase != "ablation"):
         base, row = labels[run.id]
         search = setup.study.bases[base].search_of(row)
         if why := _outside(run.proposal.searched, search) or compare(run, run.proposal.searched):
             found.stale[run.id] = why
             invalid.setdefault((base, row), why)
-    winners: dict[Row, Run] = {}
+    winners: dict[RowName, Run] = {}
     for recorded, chosen in state.winners.items():
         label = labels.get(chosen.run)
         if label is None or setup.spec.bases[label[0]].searches[label[1]] != chosen.search:
@@ -151,15 +153,15 @@ def review(setup: Setup, record: Record, keep_stale: bool = False) -> Review:
     return found
 
 
-def _labels(setup: Setup, state: State) -> dict[str, Row]:
+def _labels(setup: Setup, state: State) -> dict[str, RowName]:
     """The row that each run belongs to now, if any. A row's runs go to the row whose training key they have."""
-    groups: dict[tuple[Row, bool], list[Run]] = defaultdict(list)
+    groups: dict[tuple[RowName, bool], list[Run]] = defaultdict(list)
     for run in state.active():
         groups[(run.proposal.base, run.proposal.variant), run.proposal.phase == "ablation"].append(run)
     free = [((name, row), True) for name, base in setup.spec.bases.items() for row in base.rows if base.max_seeds]
     free += [((name, row), False) for name, base in setup.spec.bases.items() for row in base.searches]
 
-    def fits(runs: list[Run], label: Row) -> bool:
+    def fits(runs: list[Run], label: RowName) -> bool:
         old = runs[0].proposal
         try:
             new = setup.proposal(*label, old.phase, old.number, old.searched, old.seed_offset)
@@ -167,7 +169,7 @@ def _labels(setup: Setup, state: State) -> dict[str, Row]:
             return False
         return not _changed_settings(old, new)
 
-    labels: dict[str, Row] = {}
+    labels: dict[str, RowName] = {}
     bases: dict[str, str] = {}  # new names by old
     # Unchanged rows first, then renamed ones, then those that keep their name with other settings.
     for same_name, same_key in ((True, True), (False, True), (True, False)):
@@ -182,7 +184,7 @@ def _labels(setup: Setup, state: State) -> dict[str, Row]:
     return labels
 
 
-def _reuse(setup: Setup, run: Run, label: Row, searched: Keys, keep_stale: bool) -> Proposed | str:
+def _reuse(setup: Setup, run: Run, label: RowName, searched: Keys, keep_stale: bool) -> Proposed | str:
     """The run's proposal as the study would have it now, or else the reason why the run is stale."""
     old = run.proposal
     new = setup.proposal(*label, old.phase, old.number, searched, old.seed_offset)
@@ -193,6 +195,8 @@ def _reuse(setup: Setup, run: Run, label: Row, searched: Keys, keep_stale: bool)
     kept = new.model_copy(
         update=old.model_dump(include={"run", "time", "format", "code", "restart"}) | {"probe": old.probe}
     )
+    if new.code in (old.code, old.accepted_code) and inputs.has_drifted(old, settings):
+        return "a trial step gives other gradients or drawings, so a library or a file that the code reads has changed"
     if new.code == old.code:
         return kept
     if new.code != old.accepted_code:

@@ -16,7 +16,7 @@ from sketchlab.data.canvas import place, place_masks
 from sketchlab.data.dataset import Dataset, Fitted
 from sketchlab.hardware import seeded
 from sketchlab.metrics import Metric
-from sketchlab.metrics.scorer import Scorer
+from sketchlab.metrics.scorer import Scorer, summarise
 from sketchlab.record.events import Probe
 from sketchlab.training.batches import Batch, Batches
 from sketchlab.training.distributed import ProcessGroup
@@ -29,6 +29,7 @@ MINIATURE_WIDTH, MINIATURE_SIDE = 4, 32
 PAIRS_READ, PAIRS_STEPPED = 4, 2
 ROUNDING = 1e-10  # between two steps in this process
 PROBE_ROUNDING = 1e-4  # between two steps in float32, perhaps on different processors
+PLAINLY_DIFFERENT = 0.05  # far beyond any rounding
 PROJECTIONS = 4
 
 _CPU = ProcessGroup(torch.device("cpu"))
@@ -71,7 +72,7 @@ def probe(settings: Settings, dataset: Dataset, rows: Sequence[int], objective: 
         if objective.function and settings.data.val:  # it then chooses the checkpoint
             scorer = Scorer([objective])
             measured = scorer.measure((dataset.sketch(row), dataset.photo(row)) for row in rows[:PAIRS_READ])
-            results.append(torch.tensor([scorer.summarise(measured)[objective.name]]).nan_to_num())
+            results.append(torch.tensor([summarise(measured, scorer.metrics)[objective.name]]).nan_to_num())
     layers = [(name, list(weight.shape)) for name, weight in gan.generator.state_dict().items()]
     return Probe(
         layers=hashlib.sha256(json.dumps(layers).encode()).hexdigest()[:12],
@@ -79,9 +80,9 @@ def probe(settings: Settings, dataset: Dataset, rows: Sequence[int], objective: 
     )
 
 
-def same_result(before: Probe, after: Probe) -> bool:
+def same_result(before: Probe, after: Probe, tolerance: float = PROBE_ROUNDING) -> bool:
     return len(before.projections) == len(after.projections) and all(
-        np.linalg.norm(np.subtract(old, new)) <= PROBE_ROUNDING * np.linalg.norm(old)
+        np.linalg.norm(np.subtract(old, new)) <= tolerance * np.linalg.norm(old)
         for old, new in zip(before.projections, after.projections, strict=True)
     )
 

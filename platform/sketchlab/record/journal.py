@@ -5,7 +5,11 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
+from itertools import dropwhile
+from typing import NoReturn
 
+from pyarrow import ArrowException, BufferReader
+from pyarrow.parquet import ParquetFile
 from pydantic import TypeAdapter
 
 from sketchlab.errors import UserError
@@ -19,7 +23,8 @@ from sketchlab.storage import Folder
 _EVENTS: TypeAdapter[Event] = TypeAdapter(Event)
 ENTRY = re.compile(r"\d{7}\.json")
 RUN_ID = re.compile(r".+-\d{3,}-[0-9a-f]{8}")
-LENGTH = "entries.txt"  # how many entries the record had when the last job ended
+LENGTH = "entries.txt"  # how many entries the record had when the last job began or ended
+RESULTS = "results.parquet"
 
 
 class Record:
@@ -30,14 +35,29 @@ class Record:
         self.state = State()
         self.length = 0
         self._entries = folder / "record"
-        # Looked at before the entries are read, since a running job may add to them meanwhile.
-        least, runs = self._least_length(), {*(folder / "runs").names(), *self.best_origins().values()}
+        # These are looked at before the entries are read, since a running job may add to them meanwhile.
+        names, seconds = set(self._entries.names()), self._seconds_in_results()
+        numbers = [int(name[:7]) for name in names if ENTRY.fullmatch(name)]
+        if folder.has(LENGTH) and (text := folder.read(LENGTH).strip()).isdigit():
+            numbers.append(int(text))
+        runs = filter(RUN_ID.fullmatch, {*(folder / "runs").names(), *self.best_origins().values(), *seconds})
         self.refresh()
-        if self.length < least or any(RUN_ID.fullmatch(run) and run not in self.state.runs for run in runs):
-            raise UserError(
-                f"{self._entries}/{self.length + 1:07d}.json is missing, so the study's record is incomplete. "
-                "Nothing was changed. Copy the record again, or give a new study another name."
-            )
+        known = self.state.runs
+        if self.length < max(numbers, default=0) or any(
+            run not in known or known[run].seconds < seconds.get(run, 0) for run in runs
+        ):
+            self._refuse_without(f"{self.length + 1:07d}.json")
+        # A record may be shared without any sample strips, and be resumed after that.
+        scored = sorted(each.entry for run in known.values() for each in (*run.validations.values(), *run.tests))
+        for strip in dropwhile(lambda name: name not in names, (f"{entry:07d}.png" for entry in scored)):
+            if strip not in names and not self._entries.has(strip):
+                self._refuse_without(strip)
+
+    def _refuse_without(self, name: str) -> NoReturn:
+        raise UserError(
+            f"{self._entries}/{name} is missing, so the study's record is incomplete. "
+            "Nothing was changed. Copy the record again, or give a new study another name."
+        )
 
     def refresh(self) -> None:
         while self._entries.has(name := f"{self.length + 1:07d}.json"):
@@ -99,11 +119,14 @@ class Record:
                 source.copy(name, target)
         return source is not None
 
-    def _least_length(self) -> int:
-        numbers = [int(name[:7]) for name in self._entries.names() if ENTRY.fullmatch(name)]
-        if self.folder.has(LENGTH) and (text := self.folder.read(LENGTH).strip()).isdigit():
-            numbers.append(int(text))
-        return max(numbers, default=0)
+    def _seconds_in_results(self) -> dict[str, float]:
+        """Earlier releases left no count of their entries. The time of each run in their results stands in for it."""
+        if self.folder.has(LENGTH) or not self.folder.has(RESULTS):
+            return {}
+        with suppress(ArrowException):  # it is only a view, and will be rebuilt
+            columns = ParquetFile(BufferReader(self.folder.read(RESULTS))).read(["run", "seconds"]).to_pydict()
+            return dict(zip(columns["run"], columns["seconds"], strict=True))
+        return {}
 
     def _take(self, event: Event) -> None:
         self.length += 1
@@ -122,12 +145,17 @@ def writing(folder: Folder) -> Iterator[Record]:
     with Lease(folder) as lease:
         record = Record(folder, lease)
         (folder / "runs").sweep()
+        _write_length(record)
         try:
             yield record
         finally:
-            if record.length:
-                with suppress(OSError, UserError):  # if this fails, the count of an earlier job stays
-                    replace(folder, patience=0).write(LENGTH, f"{record.length}\n".encode())
+            _write_length(record)
+
+
+def _write_length(record: Record) -> None:
+    if record.length:
+        with suppress(OSError, UserError):  # if this fails, an earlier count stays
+            replace(record.folder, patience=0).write(LENGTH, f"{record.length}\n".encode())
 
 
 def holds_a_study(folder: Folder) -> bool:

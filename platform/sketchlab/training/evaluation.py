@@ -1,7 +1,7 @@
 """Scores a generator's drawings of the validation or the test pairs."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal, TypeVar
 
 import numpy as np
@@ -15,7 +15,7 @@ from sketchlab.data.dataset import Dataset, source_and_target
 from sketchlab.images import Pixels, encode_png, grey, resize, rgb, size_of
 from sketchlab.inference.predictor import Predictor
 from sketchlab.metrics import GAIN, gain
-from sketchlab.metrics.scorer import Measurement, Scorer
+from sketchlab.metrics.scorer import Measurement, Scorer, summarise
 from sketchlab.record.events import Evaluation, Scores
 from sketchlab.record.run_files import Drawing, drawings_name
 from sketchlab.training.distributed import ProcessGroup
@@ -24,6 +24,7 @@ T = TypeVar("T")
 
 FIRST_SHOWN, WORST_SHOWN = 3, 2
 BLANK_SHARE = 0.995  # of a drawing's pixels; a few stray ones do not make a blank page a drawing
+LEAST_INK = 0.1  # of the references'; drawings with less are blank too
 TALLEST_SAMPLE = {"val": 128, "test": 256}  # a run has many validations and one test
 
 
@@ -68,14 +69,18 @@ class Evaluator:
     def draw(self, predictor: Predictor) -> list[Drawing]:
         predictor, data = predictor.as_in_training(), self._settings.data
 
-        def draw_one(row: int) -> Drawing:
+        def draw_one(row: int) -> tuple[Drawing, float]:
             source = self._source(row)
             output = predictor.output(source, self._dataset.masks(row) if predictor.generator.reads_masks else None)
             pixels = restore(output, size_of(source), data.fit, self._settings.eval.size)
             is_blank = _is_blank(output[predictor.window(source)], self._target(row))
-            return Drawing(self._dataset.names[row], encode_png(pixels), is_blank)
+            spare_ink = _ink(pixels) - LEAST_INK * _ink(self._target(row))
+            return Drawing(self._dataset.names[row], encode_png(pixels), is_blank), spare_ink
 
-        return self._shared_out(lambda rows: list(map(draw_one, rows)))
+        drawn = self._shared_out(lambda rows: list(map(draw_one, rows)))
+        # Judged over all the pairs, since a sound model may draw one face much more lightly than its artist did.
+        too_faint = sum(spare_ink for _, spare_ink in drawn) < 0
+        return [replace(drawing, is_blank=drawing.is_blank or too_faint) for drawing, _ in drawn]
 
     def score(self, drawings: Sequence[Drawing]) -> tuple[Evaluation, bytes]:
         """The scores, and a PNG of some drawings between their inputs and references."""
@@ -123,9 +128,9 @@ class Evaluator:
         for row, pair in zip(self._rows, measured, strict=True):
             by_set.setdefault(self._dataset.sets[row], []).append(pair)
         return SplitScores(
-            scorer.summarise(measured),
+            summarise(measured, scorer.metrics),
             [{name: pair[name] for name in pair if not scorer.metrics[name].over_set} for pair in measured],
-            {name: scorer.summarise(pairs) for name, pairs in by_set.items()} if len(by_set) > 1 else {},
+            {name: summarise(pairs, scorer.metrics) for name, pairs in by_set.items()} if len(by_set) > 1 else {},
         )
 
     def _strip(self, rows: Sequence[int], draw: Callable[[int], Pixels]) -> bytes:
@@ -144,6 +149,11 @@ def _is_blank(drawing: Pixels, reference: Pixels) -> bool:
         np.bincount(grey(image).ravel(), minlength=256) / grey(image).size for image in (drawing, reference)
     )
     return bool(ours.max() >= BLANK_SHARE or ours[[0, 255]].sum() >= BLANK_SHARE > theirs[[0, 255]].sum())
+
+
+def _ink(image: Pixels) -> float:
+    """How far its mean is from a white or a black page."""
+    return 127.5 - abs(float(image.mean()) - 127.5)
 
 
 def _with_gain(scores: Scores, untouched: Scores) -> Scores:
