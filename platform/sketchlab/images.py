@@ -1,6 +1,7 @@
 """Images as 8-bit arrays of shape (height, width, channels), with 1 channel or 3."""
 
 import io
+import re
 import sys
 import warnings
 from collections.abc import Iterator
@@ -41,12 +42,11 @@ _PROFILE_SHIFT = 8  # a colour profile is applied only if it moves mid-grey by m
 # Pillow keeps the high byte of 16-bit colour. Decoded in the other byte order, the file gives its low bytes.
 _OTHER_ORDER = {"B": "L", "L": "B", "N": "B" if sys.byteorder == "little" else "L"}
 
-# The levels that white may have in a file of more than 8 bits.
-_WHITES = (1, *(2**bits - 1 for bits in (8, 10, 12, 14, 16, 31, 32)))
-_OVERSHOOT = 0.25  # resampling and sharpening take floats beyond their range, by at most this share of it
-_MIN_PEAK = {1: 0, 255: 32}  # the brightest pixel must reach this level for that white, and half of any other white
-
-_SAVE_AGAIN = "Save it with 8 bits a channel, or with 16 where white is 65535."
+# The usual levels of white beyond 8 bits, each with the level that a picture must reach. Below that, it could as well
+# be a bright picture of 10 or 14 bits as a dark one of 12 or 16.
+_WHITES = {1: 0, 255: 128, 4095: 2048, 65535: 17408, 2**31 - 1: 2**30, 2**32 - 1: 2**31}
+_NEAR_WHITE = 60160  # from here to 65535 lie hot pixels and added borders, whatever the picture's own range
+_SAVE_AGAIN = "Save it with 8 bits a channel."
 
 # MATLAB's weights, which the metrics' authors used. Pillow's own move a Scoot score by up to 0.002.
 GREY_WEIGHTS = np.array([0.298936021293775, 0.587043074451121, 0.114020904255103])
@@ -139,21 +139,42 @@ def _eight_bits(levels: NDArray[Any], span: tuple[int, int]) -> NDArray[np.uint8
 
 
 def _find_span(levels: NDArray[Any], path: Path) -> tuple[int, int]:
-    """The levels of black and of white: the narrowest usual range that holds the picture, if the picture fills it."""
+    """The levels of black and of white: the narrowest usual range that holds nine tenths of the picture."""
     if not np.isfinite(levels).all():
         raise UserError(f"{path} holds NaN or infinite values, which are no grey. Fill them in. {_SAVE_AGAIN}")
     low, high, is_float = float(levels.min()), float(levels.max()), levels.dtype.kind == "f"
-    slack = _OVERSHOOT if is_float else 0
-    if is_float and -1 - slack <= low <= -0.5 and high <= 1 + slack:  # as a generator gives them
+    slack = 1.25 if is_float else 1.05  # resampling and sharpening take levels beyond their range
+    if is_float and -slack <= low <= -0.5 and high <= slack:  # as a generator gives them
         return -1, 1
-    if not is_float and low >= 0 and high <= 65535 and not (levels % 257).any():  # 8 bits widened to 16
+    is_white = (levels >= _NEAR_WHITE) & (levels <= 65535)
+    telling = levels[(levels != 0) & ~is_white]
+    if not telling.size or (not is_float and low >= 0 and high <= 65535 and not (levels % 257).any()):  # 8 bits widened
         return 0, 65535
-    white = next((white for white in _WHITES if high <= white * (1 + slack)), None)
-    if white and low >= -slack * white and (white == 65535 or high >= _MIN_PEAK.get(white, white / 2)):
+    bulk, bright = np.percentile(telling, (90, 99.9), method="lower")
+    if stated := _stated_white(path, telling, bright):
+        return 0, stated
+    white = next((white for white in _WHITES if bulk <= white * slack), 1)
+    could_be_paper = white < 65535 and is_white.mean() > 0.5
+    # Floats well below 0 may be a light picture in -1..1.
+    if _WHITES[white] <= bright <= white * slack and low >= -0.1 * white and not could_be_paper:
         return 0, white
     raise UserError(
         f"{path} holds values from {low:g} to {high:g}, which do not show what black and white are. {_SAVE_AGAIN}"
     )
+
+
+def _stated_white(path: Path, levels: NDArray[Any], bright: float) -> int | None:
+    """White, if a PGM's maxval or a PNG's sBIT gives it, or the picture is clipped at 10 or 14 bits."""
+    with _opened(path) as image:
+        decoder, _, offset, options = image.tile[0] if image.tile else ("", None, 0, None)
+        if decoder.startswith("ppm") and options and options[-1] != 65535:
+            return 65535  # Pillow has scaled it
+        header = path.read_bytes()[:offset] if image.format == "PNG" else b""
+    if found := re.search(rb"\0\0\0[\1-\4]sBIT([\x08-\x0f])", header):
+        bits = ord(found[1])
+        if bright < 2**bits and (levels % 2 ** (16 - bits) > 1).any():  # not widened to 16, as the standard would have
+            return (1 << bits) - 1
+    return int(bright) if bright in (1023, 16383) and (levels == bright).mean() > 0.01 else None
 
 
 def _from_deep_grey(image: Image.Image, path: Path) -> Image.Image:
@@ -177,7 +198,9 @@ def _from_deep_colour(image: Image.Image, path: Path) -> Image.Image:
         return image
     high = np.asarray(image)
     channels = 4 if image.mode == "RGBA" and high[..., 3].min() < 255 else 3
-    if high[..., :channels].max() >= 64 or (low := _low_bytes(path)) is None:
+    counts = np.reshape(image.histogram(), (-1, 256))[:channels, : _NEAR_WHITE >> 8].sum(0)
+    is_bright = counts[_WHITES[65535] >> 8 :].sum() >= counts.sum() / 10
+    if is_bright or (low := _low_bytes(path)) is None:
         return image
     levels = (high.astype(np.uint16) << 8 | low)[..., :channels]
     span = _find_span(levels, path)

@@ -43,14 +43,17 @@ def chunk(kind, content):
     return struct.pack(">I", len(content)) + kind + content + struct.pack(">I", zlib.crc32(kind + content))
 
 
-def deep_png(*planes, interlaced=False):
-    """16 bits in several channels, which Pillow cannot write."""
-    header = struct.pack(">IIBBBBB", *CLEAN.size, 16, {2: 4, 3: 2, 4: 6}[len(planes)], 0, 0, interlaced)
+def deep_png(*planes, interlaced=False, bits=None):
+    """16 bits in several channels or with an sBIT chunk, which Pillow cannot write."""
+    header = struct.pack(
+        ">IIBBBBB", *planes[0].shape[::-1], 16, {1: 0, 2: 4, 3: 2, 4: 6}[len(planes)], 0, 0, interlaced
+    )
     levels = np.dstack(planes).astype(">u2")
     adam7 = [(0, 8, 0, 8), (0, 8, 4, 8), (4, 8, 0, 4), (0, 4, 2, 4), (2, 4, 0, 2), (0, 2, 1, 2), (1, 2, 0, 1)]
     passes = [levels[top::down, left::across] for top, down, left, across in adam7] if interlaced else [levels]
     rows = b"".join(b"\0" + row.tobytes() for part in passes for row in part)
-    content = chunk(b"IHDR", header) + chunk(b"IDAT", zlib.compress(rows)) + chunk(b"IEND", b"")
+    stated = chunk(b"sBIT", bytes([bits] * len(planes))) if bits else b""
+    content = chunk(b"IHDR", header) + stated + chunk(b"IDAT", zlib.compress(rows)) + chunk(b"IEND", b"")
     return lambda path: path.write_bytes(b"\x89PNG\r\n\x1a\n" + content)
 
 
@@ -84,7 +87,10 @@ SAVERS = {
     "16 bits": lambda path: Image.fromarray(LEVELS.astype(np.uint16) * 257).save(path, "PNG"),
     "floats": lambda path: Image.fromarray(LEVELS.astype(np.float32) / 255).save(path, "TIFF"),
     "exif": turned,
-    **{f"{bits} bits in 16": saver(scaled(2**bits - 1, np.uint16), "PNG") for bits in (8, 10, 12, 14)},
+    **{f"{bits} bits in 16": saver(scaled(2**bits - 1, np.uint16), "PNG") for bits in (8, 12)},
+    **{f"{bits} bits in 16": deep_png(scaled(2**bits - 1, np.uint16), bits=bits) for bits in (10, 14)},
+    "14-bit colour": deep_png(*[scaled(16383, np.uint16)] * 3, bits=14),
+    "12 bits widened to 16": deep_png(SIXTEEN, bits=12),
     "12 bits, packed": plain_tiff(TWELVE, 12),
     "8 bits in 32": saver(LEVELS.astype(np.int32)),
     "16 bits in 32": saver(SIXTEEN.astype(np.int32)),
@@ -135,6 +141,31 @@ def test_a_dark_picture_in_16_bits_stays_dark(tmp_path, channels):
     assert_array_equal(read_picture(tmp_path / "dark.png")[..., 0], LEVELS // 5)
 
 
+@pytest.mark.parametrize("channels", [1, 3])
+@pytest.mark.parametrize(
+    ("white", "where", "level"),
+    [(4095, np.s_[0, 0], 65535), (4095, np.s_[0, 0], 30000), (4095, np.s_[:, :2], 65535), (4095, np.s_[-1], 4100)]
+    + [(white, np.s_[-1], white) for white in (1023, 16383)],
+    ids=["hot pixel", "warm pixel", "white border", "overshoot", "clipped at 10 bits", "clipped at 14 bits"],
+)
+def test_white_parts_of_a_scan_do_not_darken_the_rest(tmp_path, channels, white, where, level):
+    levels, expected = np.tile(scaled(white, np.uint16), (3, 3)), np.tile(LEVELS, (3, 3))
+    levels[where], expected[where] = level, 255
+    deep_png(*[levels] * channels)(tmp_path / "scan.png")
+    assert_array_equal(read_picture(tmp_path / "scan.png")[..., 0], expected)
+
+
+@pytest.mark.parametrize("channels", [1, 3])
+def test_a_dim_photo_in_16_bits_stays_dim(tmp_path, channels):
+    deep_png(*[SIXTEEN // 2 + 9] * channels)(tmp_path / "dim.png")
+    assert_array_equal(read_picture(tmp_path / "dim.png")[..., 0], LEVELS // 2)
+
+
+def test_a_dark_pgm_is_read_by_its_maxval(tmp_path):
+    (tmp_path / "dark.pgm").write_bytes(b"P5 10 12 4095 " + (LEVELS // 4 * (4095 / 255)).astype(">u2").tobytes())
+    assert_array_equal(read_picture(tmp_path / "dark.pgm")[..., 0], LEVELS // 4)
+
+
 def test_a_transparent_level_of_16_bits_is_paper(tmp_path):
     saver(SIXTEEN, "PNG", transparency=0)(tmp_path / "keyed.png")
     assert read_picture(tmp_path / "keyed.png").ravel().tolist() == [255, *LEVELS.ravel()[1:]]
@@ -157,6 +188,13 @@ UNCLEAR = {
     "standardised": (saver(scaled(2, np.float32, black=-2)), "from -2 to 1.73"),
     "signed": (saver(scaled(3000, np.int32, black=-1000)), "from -1000 to 2733"),
     "11 bits, or dark": (saver(scaled(2047, np.uint16), "PNG"), "from 0 to 1911"),
+    "10 bits, or dark in 12": (saver(scaled(1023, np.uint16), "PNG"), "from 0 to 955"),
+    "14 bits, or dark in 16": (saver(scaled(16383, np.uint16), "PNG"), "from 0 to 15291"),
+    "14-bit colour, or dark": (deep_png(*[scaled(16383, np.uint16)] * 3), "from 0 to 15291"),
+    "dark, widened from 14 bits": (deep_png(TWELVE * 4, bits=14), "from 0 to 15288"),
+    "12 bits, or ink on paper": (saver(np.where(LEVELS < 40, 4000 - TWELVE, 65535), "PNG"), "to 65535"),
+    "light in -1 to 1": (saver(scaled(1, np.float32, black=-0.2)), "from -0.2 to 0.92"),
+    "percent": (saver(scaled(100, np.float32)), "from 0 to 93.3"),
     **{
         f"{form} frames": (with_more(form, CLEAN.rotate(180)), "several pages or frames")
         for form in ("GIF", "PNG", "TIFF", "WEBP")

@@ -128,18 +128,34 @@ def test_a_candidate_of_another_shape_is_laid_over_its_reference(score_pair, sha
     assert json.loads(score_pair(reference, reshape(candidate)).out) == json.loads(score_pair(reference, plain).out)
 
 
-@pytest.mark.parametrize("shape", ["cropped", "turned", "in a corner", "unrelated"])
+@pytest.mark.parametrize("shape", ["cropped", "turned", "in a corner", "unrelated", "to 16", "to 8", "trimmed"])
 def test_a_candidate_whose_fit_does_not_show_is_refused(score_pair, shape, texture):
     reference = prepare(None).sketch(0)
     candidate = {
         "cropped": reference[25:225],
         "turned": np.rot90(reference),
         "in a corner": np.pad(reference, ((0, 6), (0, 56), (0, 0))),
+        "to 16": np.pad(reference, ((0, 6), (0, 8), (0, 0))),
+        "to 8": np.pad(reference, ((0, 6), (0, 0), (0, 0))),
+        "trimmed": reference[:248, :192],
         "unrelated": texture(0, (256, 256)),
     }[shape]
     ended = score_pair(reference, candidate)
     assert (ended.status, ended.out) == (2, "")
     assert all(words in ended.err for words in ("candidate.png is", "250x200", "--fit"))
+
+
+@pytest.mark.parametrize("side", [206, 236])
+@pytest.mark.parametrize("level", [0, 128, 255])
+def test_padding_is_found_though_the_proportions_match(score_pair, side, level):
+    square = prepare(None).sketch(0)[25:225]
+    ended = score_pair(square, padded(square, (side, side), constant_values=level))
+    assert json.loads(ended.out) == pytest.approx({"count": 1, "scoot": 1, "fsim": 1})
+    assert "--fit pad" in ended.err
+    in_a_corner = np.pad(square, ((0, side - 200), (0, side - 200), (0, 0)), constant_values=level)
+    assert score_pair(square, in_a_corner).status == 2
+    larger = resize(square, (side, side))
+    assert score_pair(square, larger).out == score_pair(square, larger, "--fit", "resize").out
 
 
 def test_a_fit_that_is_named_holds(score_pair, texture):

@@ -22,7 +22,7 @@ Files = Sequence[tuple[Path, Path]]
 PROBLEMS_SHOWN = 5
 
 
-class Fit(StrEnum):
+class CandidateFit(StrEnum):
     RESIZE = "resize"
     PAD = "pad"
     LETTERBOX = "letterbox"
@@ -41,8 +41,8 @@ def score(
         str, typer.Option(help="canonical, a hub name such as timm/inception_v3.tv_in1k, or local weights.")
     ] = "canonical",
     fit: Annotated[
-        Fit | None,
-        typer.Option(help="How candidates of other proportions got their shape. By default, as their content shows."),
+        CandidateFit | None,
+        typer.Option(help="How candidates of another size got it. By default, as their content shows."),
     ] = None,
     direction: Annotated[
         Direction | None,
@@ -69,8 +69,9 @@ def score(
     fitter = Fitter(files, fit)
     measurements = scorer.measure(_read(files, names, fitter, in_colour))
     scores = summarise(measurements)
-    for (height, width), found in fitter.found.items():
-        say(f"Candidates of {height}x{width} differ in shape from their references, and are read as --fit {found}.")
+    for ((height, width), is_proportional), found in fitter.found.items():
+        if found != "resize" or not is_proportional:
+            say(f"Candidates of {height}x{width} differ in size from their references, and are read as --fit {found}.")
     _explain_nans(files, measurements, scores, fitter)
 
     if as_json:
