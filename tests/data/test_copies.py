@@ -18,6 +18,14 @@ def framed(image):
     return ImageOps.expand(ImageOps.crop(image, 4), 4, "black")
 
 
+def dimmed(image):
+    return image.point(lambda level: 0.8 * level + 10)
+
+
+def cropped(image):
+    return image.crop((1, 1, 79, 99))
+
+
 def faces_of(dataset, rows):
     """Every name ends in its face's number."""
     return {int(dataset.names[row][-2:]) for row in rows}
@@ -30,7 +38,10 @@ def assert_kept_apart(dataset, val=0.3):
     assert min(len(parts.train), len(parts.val), len(parts.test)) >= 2
 
 
-@pytest.mark.parametrize(("change", "suffix"), [(None, ".png"), (None, ".jpg"), (halved, ".jpg"), (framed, ".png")])
+@pytest.mark.parametrize(
+    ("change", "suffix"),
+    [(None, ".jpg"), (halved, ".jpg"), *((each, ".png") for each in (None, framed, ImageOps.mirror, dimmed, cropped))],
+)
 def test_copies_stay_on_one_side_of_both_draws(tmp_path, add_cartoons, cli, change, suffix):
     add_cartoons(tmp_path, range(12))
     add_cartoons(tmp_path, {f"copy{n:02}": n for n in range(12)}, change, change, suffix)
@@ -61,6 +72,27 @@ def test_copies_in_pooled_sets_follow_each_other_and_any_given_split(tmp_path, a
     dataset = prepare(tmp_path)
     assert_kept_apart(dataset)
     assert faces_of(dataset, dataset.rows("test")) >= {8, 9}
+
+
+def test_copies_of_given_test_pairs_are_not_called_drawn_and_cannot_overrun_the_draw(tmp_path, add_cartoons, cli):
+    add_cartoons(tmp_path / "plain", range(10))
+    add_cartoons(tmp_path / "given/train", range(20, 24))
+    add_cartoons(tmp_path / "given/test", [0, 30])
+    note = prepare(tmp_path).notes[0]
+    assert "so 1 of the 10 pairs were drawn" in note
+    assert "1 joined it as copies" in note
+    add_cartoons(tmp_path / "given/test", range(9))
+    with pytest.raises(UserError, match=r"plain has no test split, and 9 of its 10 faces are copies.*data\.sets"):
+        prepare(tmp_path)
+    outcome = cli("data", tmp_path)
+    assert (outcome.status, "were drawn" in outcome.out) == (2, False)
+
+
+def test_padding_does_not_make_faces_copies(tmp_path, add_cartoons):
+    def padded(image):
+        return ImageOps.expand(image, 70, "black")
+
+    assert prepare(add_cartoons(tmp_path, range(30), padded, padded)).overlap().sketches == list(range(30))
 
 
 def test_given_validation_pairs_that_are_trained_on_are_not_validated_on(tmp_path, add_cartoons, cli):
@@ -101,13 +133,12 @@ def test_test_pairs_seen_in_training_are_named_without_reading_pixels(tmp_path, 
 
 @pytest.mark.parametrize("seed", range(3))
 def test_the_tree_finds_what_comparing_all_with_all_finds(seed):
-    from sketchlab.data.overlap import _similar_rows
+    from sketchlab.data.overlap import _are_same, _similar_rows
 
     rng = np.random.default_rng(seed)
     originals = 128 + rng.normal(size=(30, 256)) * rng.uniform(10, 50, (30, 1))
-    noise = rng.normal(size=(200, 256)) * rng.uniform(0, 2, (200, 1))
+    noise = rng.normal(size=(200, 256)) * rng.uniform(0, 4, (200, 1))
     thumbnails = (originals[rng.integers(30, size=200)] + noise).clip(0, 255).astype(np.uint8)
-    distances = np.sqrt(np.square(thumbnails[:, None].astype(int) - thumbnails).mean(2))
-    expected = np.argwhere(distances <= np.minimum(2, 0.05 * thumbnails.std(1))[:, None]).tolist()
+    expected = np.argwhere([_are_same(each, thumbnails) for each in thumbnails]).tolist()
     assert set(_similar_rows(thumbnails)) == set(map(tuple, expected))
     assert 300 < len(expected) < 1200

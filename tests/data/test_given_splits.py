@@ -60,16 +60,28 @@ def test_a_column_of_splits_is_read_under_any_title(tmp_path, add_pairs):
         ("test_idx.mat", ""),
         ("test_list.txt", ""),
         ("fold1_test.txt", "h.png\ni.png"),
+        ("test", "h.png\ni.png"),
+        ("annotations/test_list.txt", "h.png\ni.png"),
+        ("photos/test.txt", "h.png\ni.png"),
+        ("ImageSets/Main/test.txt", "h\ni"),
         ("list_eval_partition.txt", "a.png 0\nh.png 2"),
         ("metadata.csv", "\n".join(f"{name}.png,{'test' if name in TEST else 'train'}" for name in PEOPLE)),
     ],
 )
 def test_a_list_that_is_not_understood_is_a_problem(tmp_path, add_pairs, home, name, text):
     add_pairs(tmp_path / home, PEOPLE)
+    (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
     (tmp_path / name).write_text(text)
     listing = discover(tmp_path)
     assert [f"{name} seems to give a test split" in problem for problem in listing.problems] == [True]
     assert listing.notes == []
+
+
+def test_the_lists_of_another_set_do_not_stop_a_draw(tmp_path, add_pairs):
+    add_pairs(tmp_path / "plain", PEOPLE)
+    (add_pairs(tmp_path / "listed", PEOPLE) / "test.txt").write_text("a")
+    listing = discover(tmp_path)
+    assert (listing.problems, sum(pair.split == "test" for pair in listing.pairs)) == ([], 3)
 
 
 def test_other_texts_do_not_stop_a_draw(tmp_path, add_pairs):
@@ -78,6 +90,8 @@ def test_other_texts_do_not_stop_a_draw(tmp_path, add_pairs):
     (tmp_path / "latest.txt").write_text("a.png")
     (tmp_path / "test_log.txt").write_text("loss 0.3")
     (tmp_path / "ages.csv").write_bytes("\n".join(f"{name}.png,3\xe9" for name in PEOPLE).encode("latin-1"))
+    (tmp_path / "record").mkdir()
+    (tmp_path / "record/0000007.json").write_text(json.dumps({"test": list(PEOPLE)}))
     assert discover(tmp_path) == before
 
 

@@ -33,15 +33,20 @@ LAYOUTS = {
 }
 
 
+def pattern_of(number):
+    """Pictures that differ only in brightness would be copies."""
+    return np.random.default_rng(number).random((4, 6)) < 0.5
+
+
 def photo_of(number):
     pixels = np.full((8, 6, 3), number, np.uint8)
-    pixels[4:, :, number % 3] = 250
+    pixels[4:, :, number % 3][pattern_of(number)] = 250
     return pixels
 
 
 def sketch_of(number):
     pixels = np.full((8, 6, 3), 100 + number, np.uint8)
-    pixels[5, 1:5] = 0
+    pixels[4:][pattern_of(number)] = 0
     return pixels
 
 

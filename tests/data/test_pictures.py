@@ -71,6 +71,17 @@ def test_swapped_folders_are_refused_unless_confirmed(tmp_path, add_cartoons, re
         assert len(prepare(tmp_path)) == 20
 
 
+def test_a_minority_of_mixed_up_pairs_is_refused(tmp_path, add_cartoons, refused):
+    add_cartoons(tmp_path / "test", (10, 11))
+    swap(add_cartoons(tmp_path / "train", range(4)))
+    add_cartoons(tmp_path / "train", range(4, 10))
+    refused(tmp_path, "look swapped in 4 of the 10 train pairs")
+    add_cartoons(tmp_path / "train", range(4))
+    for name in ("p00.png", "p01.png", "p02.png"):
+        shutil.copy(tmp_path / "train/photos" / name, tmp_path / "train/sketches")
+    refused(tmp_path, "In 3 of the 10 train pairs, the sketch is the photo again")
+
+
 def test_photos_in_place_of_the_sketches_are_refused(tmp_path, add_cartoons, refused):
     add_cartoons(tmp_path / "train", range(3))
     add_cartoons(tmp_path / "test", (3, 4))

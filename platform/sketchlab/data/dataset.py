@@ -32,7 +32,7 @@ T = TypeVar("T")
 
 PROBLEMS_SHOWN = 5
 # Raise it when the schema changes, or what decoding gives or refuses for the same files.
-FORMAT_VERSION = "3"
+FORMAT_VERSION = "4"
 # Raise it when `place` or `place_masks` gives other pixels.
 _FITTED_VERSION = 1
 # Every reader spends kilobytes on each record batch, and the writer holds a whole batch in memory.

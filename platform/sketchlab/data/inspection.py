@@ -61,6 +61,7 @@ def inspect_data(root: Path | str, mask_layout: str | None, sets: Sequence[str] 
     sizes, overlap, cards = _decode_all(listing, mask_layout)
     if copies := overlap.copies(list(sizes)):
         redrawn = discover(folder, sets=sets, copies=copies)
+        listing.notes[:] = redrawn.notes
         if redrawn.pairs != listing.pairs:
             listing = redrawn
             sizes, overlap, cards = _decode_all(listing, mask_layout)

@@ -1,9 +1,9 @@
-"""Finds the photos and sketches that are copies of each other, even if one was saved again, resized or framed."""
+"""Finds the photos and sketches that are copies of each other, even if one was resized, mirrored or retouched."""
 
 from collections import Counter
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import chain
+from itertools import chain, compress, product
 from pathlib import Path
 
 import numpy as np
@@ -16,15 +16,17 @@ from sketchlab.images import THUMBNAIL_SIDE, Pixels, thumbnail
 # Maps the photo and sketch of each pair that has a copy to keys. Two pairs that hold the same picture share a key.
 Copies = Mapping[tuple[Path, Path], Sequence[Hashable]]
 
-# Two thumbnails are the same if their root-mean-square difference is within both of these.
-MAX_LEVELS = 2.0
-MAX_SHARE_OF_CONTRAST = 0.05
+# Two thumbnails are the same if their root-mean-square difference, once aligned, is within both of these.
+MAX_LEVELS = 4.0
+MAX_SHARE_OF_CONTRAST = 0.08  # different faces of CUFS and FS2K are at least 0.16 apart
 MIN_CONTRAST = 4.0  # a picture's middle is compared on its own only if it has this much contrast
 
 # Raise it when other pictures count as copies.
-OVERLAP_VERSION = 1
+OVERLAP_VERSION = 2
 _AXES = 16  # principal axes in the k-d tree
 _CHUNK_ROWS = 64
+# In shares of the contrast. A crop moves a thumbnail as far as another face does, so only the nearest few are tried.
+_RADIUS, _CROP_RADIUS, _NEAREST = 0.1, 0.3, 3
 
 
 @dataclass(frozen=True)
@@ -96,17 +98,35 @@ def _similar_rows(thumbnails: NDArray[np.uint8]) -> Iterator[tuple[int, int]]:
     rows = np.array(list(first.values()))
     if len(rows) < 2:
         return
-    # Projecting never increases a distance, so a tree over a few principal axes finds every copy, and few others.
-    axes = np.linalg.eigh(np.cov(thumbnails[rows[:: len(rows) // 1000 + 1]].T)).eigenvectors[:, -_AXES:]
+    # Projecting never increases a distance, so a tree over a few principal axes finds the copies, and few others.
+    axes = np.linalg.eigh(np.cov(_normalised(thumbnails[rows[:: len(rows) // 1000 + 1]]).T)).eigenvectors[:, -_AXES:]
     chunks = np.array_split(rows, len(rows) // _CHUNK_ROWS + 1)
-    tree = KDTree(np.concatenate([thumbnails[chunk] @ axes for chunk in chunks]))
-    for chunk in chunks:
-        ours = thumbnails[chunk]
-        radii = THUMBNAIL_SIDE * np.minimum(MAX_LEVELS, MAX_SHARE_OF_CONTRAST * ours.std(1))
-        for row, radius, near in zip(chunk, radii, tree.query_ball_point(ours @ axes, radii + 1e-6), strict=True):
-            if len(near) > 1:
-                squares = np.square(thumbnails[rows[near]].astype(np.int32) - thumbnails[row]).sum(1)
-                yield from ((int(row), int(other)) for other in rows[near][squares <= radius**2])
+    tree = KDTree(np.concatenate([_normalised(thumbnails[chunk]) @ axes for chunk in chunks]))
+    for chunk, step in product(chunks, (1, -1)):  # as they are, and mirrored
+        ours = thumbnails[chunk].reshape(len(chunk), -1, THUMBNAIL_SIDE)[..., ::step].reshape(len(chunk), -1)
+        points = _normalised(ours) @ axes
+        nearest = np.asarray(tree.query(points, _NEAREST, eps=1, distance_upper_bound=_CROP_RADIUS)[1])
+        for row, own, within, few in zip(chunk, ours, tree.query_ball_point(points, _RADIUS), nearest, strict=True):
+            if near := [other for other in rows[list({*within, *few} - {len(rows)})] if other != row]:
+                yield from ((int(row), int(other)) for other in compress(near, _are_same(own, thumbnails[near])))
+
+
+def _normalised(thumbnails: NDArray[np.uint8]) -> NDArray[np.float64]:
+    """With a mean of 0 and a length of 1, so that brightness and contrast do not count."""
+    centred = thumbnails - thumbnails.mean(-1, keepdims=True)
+    return np.asarray(centred / (np.linalg.norm(centred, axis=-1, keepdims=True) + 1e-9))
+
+
+def _are_same(own: NDArray[np.uint8], others: NDArray[np.uint8]) -> NDArray[np.bool_]:
+    """Compares by tangent distance: least squares removes what a slight shift or stretch of the picture explains."""
+    ours, theirs = (_normalised(each).reshape(-1, THUMBNAIL_SIDE, THUMBNAIL_SIDE) for each in (own, others))
+    down, across = np.gradient(ours + theirs, axis=(1, 2))
+    ramp = np.linspace(-1, 1, THUMBNAIL_SIDE)
+    terms = np.stack([down, down * ramp[:, None], across, across * ramp, ours + theirs, ours - theirs], axis=-1)
+    shares = np.abs(np.linalg.qr(terms.reshape(len(others), own.size, -1), mode="r"))[:, -1, -1]  # the residual
+    # Both limits shrink with the part of the picture that is flat, or wide padding would make all faces alike.
+    detailed = np.mean(np.hypot(*np.gradient(own.reshape(ours.shape[1:]))) > 1)
+    return np.asarray(shares <= detailed * min(MAX_SHARE_OF_CONTRAST, MAX_LEVELS / (own.std() + 1e-9)))
 
 
 def connected_components(count: int, links: Iterable[tuple[int, int]]) -> list[int]:

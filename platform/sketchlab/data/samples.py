@@ -131,9 +131,13 @@ def _mixups(seen: Sequence[PairStats]) -> Iterator[str]:
             yield problem
 
 
+def _are_many(odd: Sequence[Pair], members: Sequence[PairStats]) -> bool:
+    return len(odd) > min(len(members) / 2, max(1, len(members) / 4))  # one pair may look odd by chance
+
+
 def _repeated(members: Sequence[PairStats], described: str) -> str | None:
     same = [each.pair for each in members if each.are_same]
-    if len(same) <= len(members) / 2:
+    if not _are_many(same, members):
         return None
     return (
         f"In {len(same)} of {described}, the sketch is the photo again, as {same[0].sketch} is. "
@@ -142,8 +146,12 @@ def _repeated(members: Sequence[PairStats], described: str) -> str | None:
 
 
 def _swapped(members: Sequence[PairStats], described: str) -> str | None:
-    swapped = [each.pair for each in members if _look_swapped(each.photo, each.sketch, len(members) >= MIN_GREY_PAIRS)]
-    if len(swapped) <= len(members) / 2 or order_is_stated(swapped[0]):
+    trust_grey = len(members) >= MIN_GREY_PAIRS
+    swapped = [each.pair for each in members if _look_swapped(each.photo, each.sketch, trust_grey)]
+    right = [each.pair for each in members if _look_swapped(each.sketch, each.photo, trust_grey)]
+    # A minority counts only beside pairs that are clearly the other way round. Otherwise it is an unusual style.
+    is_mixed = _are_many(swapped, members) and _are_many(right, members)
+    if not (is_mixed or len(swapped) > len(members) / 2) or order_is_stated(swapped[0]):
         return None
     return (
         f"Photos and sketches look swapped in {len(swapped)} of {described}: the photo {swapped[0].photo} "

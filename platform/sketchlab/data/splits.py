@@ -74,7 +74,8 @@ def seen_in_training(dataset: "Dataset") -> list[str]:
 def draw_test_splits(listing: Listing, sets: Sequence[str], copies: Copies) -> None:
     """Moves pairs of these sets from training to test.
 
-    The sketches of one photo stay together, and so do copies. A copy of a pair with a given split joins that split.
+    The sketches of one photo stay together, and so do copies. A copy of a pair with a given split joins that split,
+    unless that would test more than a draw does.
     """
     pairs = listing.pairs
     keys = [[(pair.split, _face_name(pair.name)), *copies.get((pair.photo, pair.sketch), ())] for pair in pairs]
@@ -87,21 +88,30 @@ def draw_test_splits(listing: Listing, sets: Sequence[str], copies: Copies) -> N
         else:
             is_test[groups[row]] = is_test.get(groups[row], True) and pair.split == "test"
 
+    given_test = {group for group, tested in is_test.items() if tested}
     for name, rows in rows_of.items():
         # Without the set's name, so that a set is split alike whether it is pooled or read alone.
         faces = {_face_name(pairs[row].name).removeprefix(f"{name}/"): groups[row] for row in rows}
         already_tested = sum(is_test.get(group, False) for group in faces.values())
         candidates = [(face, group) for face, group in faces.items() if group not in is_test]
         count = max(1, round(len(faces) * TEST_SHARE)) if len(faces) > 1 else 0
+        if (copied := sum(group in given_test for group in faces.values())) > max(1, count):
+            listing.problems.append(
+                f"{name} has no test split, and {copied} of its {len(faces)} faces are copies of given test pairs, "
+                f"where a draw would test {count}. Remove the copies, or leave a set out with data.sets."
+            )
+            continue
         drawn = _draw_groups(candidates, count - already_tested, least=min(1, count) - already_tested, seed="test")
         is_test |= {group: group in drawn for _, group in candidates}
         tested = [row for row in rows if is_test[groups[row]]]
         for row in tested:
             pairs[row] = replace(pairs[row], split="test")
+        own = sum(groups[row] in drawn for row in rows)
+        joined = f", and {len(tested) - own} joined it as copies of other test pairs" if len(tested) > own else ""
         if count:
             listing.notes.append(
-                f"{name or 'The data'} has no test split, so {len(tested)} of the {len(rows)} pairs were drawn for it, "
-                "by name and with a fixed seed. To choose them yourself, use train and test folders or a split column."
+                f"{name or 'The data'} has no test split, so {own} of the {len(rows)} pairs were drawn for it, by name "
+                f"and with a fixed seed{joined}. To choose them yourself, use train and test folders or a split column."
             )
 
 

@@ -1,5 +1,6 @@
 """Splits that are given as lists of names, such as train.txt, and test splits in a form that cannot be read."""
 
+import os
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -80,7 +81,8 @@ def _lists(folder: Path) -> dict[Path, Split]:
     """Each list's split. If a split has a plain train.txt or the like, its other lists are ignored."""
     found = {
         path: SPLIT_WORDS[named[1]]
-        for path in _list_candidates(folder, LIST_SUFFIXES)
+        for place in (folder, *(inner for inner in subfolders(folder) if inner.name.casefold() in LIST_FOLDERS))
+        for path in list_files(place, LIST_SUFFIXES)
         if (named := _LIST_STEM.fullmatch(path.stem.casefold()))
     }
     plain = {
@@ -91,9 +93,12 @@ def _lists(folder: Path) -> dict[Path, Split]:
     return plain | {path: split for path, split in found.items() if split not in plain.values()}
 
 
-def _list_candidates(folder: Path, suffixes: frozenset[str]) -> list[Path]:
-    places = [folder, *(inner for inner in subfolders(folder) if inner.name.casefold() in LIST_FOLDERS)]
-    return [path for place in places for path in list_files(place, suffixes)]
+def _list_candidates(folder: Path, homes: set[Path], depth: int = 3) -> Iterator[Path]:
+    """The files in and below the folder that could be lists. What lies in another set's home is about that set."""
+    yield from list_files(folder, TEXT_SUFFIXES | _OTHER_SUFFIXES | {""})
+    for inner in subfolders(folder) if depth else ():
+        if inner not in homes and os.access(inner, os.R_OK | os.X_OK):
+            yield from _list_candidates(inner, homes, depth - 1)
 
 
 def refuse_unread_splits(
@@ -122,7 +127,8 @@ def refuse_unread_splits(
         )
     for folder, listings in below.items():
         pairs = [pair for listing in listings for pair in listing.pairs]
-        for path in _test_lists(pairs, folder, set(claimed_files(folder))):
+        unread = set(_list_candidates(folder, set(homes.values()))) - set(claimed_files(folder))
+        for path in _test_lists(pairs, sorted(unread)):
             problem = (
                 f"{path} seems to give a test split, but no test pair could be read from it. Give the splits as "
                 "train.txt and test.txt beside the folders of photos and sketches, with a name a line, or as a "
@@ -132,22 +138,23 @@ def refuse_unread_splits(
                 listing.problems.append(problem)
 
 
-def _test_lists(pairs: Sequence[Pair], folder: Path, read: set[Path]) -> Iterator[Path]:
+def _test_lists(pairs: Sequence[Pair], paths: Sequence[Path]) -> Iterator[Path]:
     """The files that seem to give a test split.
 
     Such a file has a name that is only about splits, or has `test` in its name and names a pair, or names most pairs
     and holds the word `test`.
     """
-    paths = [path for path in _list_candidates(folder, TEXT_SUFFIXES | _OTHER_SUFFIXES) if path not in read]
     index = NameIndex(pairs if paths else [])
     for path in paths:
         stem = path.stem.casefold()
+        if index.called(path.name) or stem.isdigit():  # a pair's mask or landmarks, or an entry in a study's record
+            continue
         name_says_test = _TEST_WORD.search(stem) or (
             re.search("split|partition", stem) and not _LIST_STEM.fullmatch(stem)
         )
         if name_says_test and _ONLY_ABOUT_SPLITS.fullmatch(stem):
             yield path
-        elif path.suffix.lower() in TEXT_SUFFIXES:
+        elif path.suffix.lower() in TEXT_SUFFIXES or (name_says_test and not path.suffix):
             text = path.read_text("utf-8-sig", errors="replace").casefold()
             cells = {*re.split(r"""[\s,;|:"'\[\]{}]+""", text), *text.splitlines()}
             named = {pair for cell in cells for pair in index.called(cell)}
