@@ -9,6 +9,7 @@ PAIRS = 20, 200  # in each of train and test
 SETTINGS = {"model.name": "scagan", "model.width": 16, "data.size": "96x80", "train.epochs": 1}
 SETTINGS |= {"eval.metrics": "scoot,fsim"}
 SEEDS = 2
+PARSER_STEPS = 400  # enough to find every face
 
 
 def command_lines(home, parser):
@@ -35,7 +36,7 @@ def command_lines(home, parser):
 
 
 def commands(_baseline, folder):
-    write_parser(folder / "parser")
+    write_parser(folder / "parser", PARSER_STEPS)
     lines = []
     for pairs in PAIRS:
         write_faces(folder / str(pairs) / "faces", pairs, pairs)

@@ -48,7 +48,7 @@ def timed_command():
     time_calls(batches.Batches, "_load", "loading")
     time_calls(loop, "fitted", "loading")
     time_calls(Record, "append", "logging")
-    for name in ("save_checkpoint", "parked", "save_generator"):
+    for name in ("save_checkpoint", "offloaded", "save_generator"):
         time_calls(loop, name, "checkpoints")
     try:
         main(sys.argv[1:])

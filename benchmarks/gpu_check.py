@@ -222,7 +222,7 @@ def main():
     try:
         device = choose_device(arguments.device)
     except UserError:
-        parser.error(f"There is no {arguments.device} here. Run this on a GPU machine, or rehearse with --device cpu.")
+        parser.error(f"There is no {arguments.device} here. Use a GPU machine, or --device cpu for a dry run.")
     if arguments.baseline and not arguments.baseline.is_file():
         parser.error(f"{arguments.baseline} does not exist. Name the baseline's script, or leave it out.")
     os.environ |= {"GLOO_SOCKET_IFNAME": "lo", "NCCL_SOCKET_IFNAME": "lo"}

@@ -86,7 +86,7 @@ def baseline_step(baseline, model, device, compiled):
 
 def prepared(model, graph, device):
     keys = {"model.name": model, "train.cuda_graph": graph, "train.precision": fastest_precision(device)}
-    if device.type == "cpu":  # a rehearsal
+    if device.type == "cpu":  # a dry run
         keys |= {"model.width": 2, "data.size": 32, "eval.size": 32}
     setup = set_up(load_study({"name": model}, SHORT_RUN | keys), None)
     return setup, setup.settings(BASE, BASE, {}), setup.inputs[BASE].assets()

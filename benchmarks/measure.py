@@ -65,17 +65,39 @@ def write_faces(folder, train, test, size=(250, 200)):
     return folder
 
 
-def write_parser(folder):
-    """An untrained SegFormer-B0. Its noise holds every component, so each photo counts as a face."""
+def write_parser(folder, steps=0):
+    """A SegFormer-B0, trained for so many steps on the cartoons. `sketchlab masks` refuses an untrained one's noise."""
     import torch
     import transformers
 
     names = ["background", "skin", "l_brow", "l_eye", "nose", "u_lip", "mouth", "hair"]
     torch.manual_seed(0)
     model = transformers.SegformerForSemanticSegmentation(transformers.SegformerConfig(id2label=dict(enumerate(names))))
-    torch.nn.init.normal_(model.decode_head.classifier.weight, std=100)
+    processor = transformers.SegformerImageProcessor(size={"height": 128, "width": 128})
+    if steps:
+        _train_on_cartoons(model, processor, steps)
+    else:  # so that its output varies from pixel to pixel
+        torch.nn.init.normal_(model.decode_head.classifier.weight, std=100)
     model.save_pretrained(folder)
-    transformers.SegformerImageProcessor(size={"height": 128, "width": 128}).save_pretrained(folder)
+    processor.save_pretrained(folder)
+
+
+def _train_on_cartoons(model, processor, steps):
+    import torch
+    from torch.nn import functional
+
+    faces = [cartoons.sample(face) for face in range(100)]
+    labels = [face.masks.argmax(2).astype("uint8") for face in faces]
+    inputs = processor([face.photo.copy() for face in faces], labels, return_tensors="pt")
+    rarity = (inputs["labels"].flatten().bincount() + 1000.0) ** -0.25  # or the small features are never learnt
+    optimizer = torch.optim.Adam(model.parameters())
+    schedule = torch.optim.lr_scheduler.OneCycleLR(optimizer, 3e-3, total_steps=steps)
+    for batch in torch.randint(len(faces), (steps, 4)):
+        logits = functional.interpolate(model(inputs["pixel_values"][batch]).logits, scale_factor=4, mode="bilinear")
+        optimizer.zero_grad()
+        functional.cross_entropy(logits, inputs["labels"][batch], rarity).backward()
+        optimizer.step()
+        schedule.step()
 
 
 def row(what, baseline, ours, target=None, unit="s"):

@@ -1,5 +1,6 @@
 """The benchmarks' figures are not tested, only that they still measure the product."""
 
+import json
 import os
 import subprocess
 import sys
@@ -10,7 +11,7 @@ from machines import ROOT
 
 
 @pytest.mark.slow
-def test_the_gpu_check_rehearses_on_a_cpu_without_ray_or_mlflow(tmp_path):
+def test_the_gpu_check_has_a_dry_run_on_a_cpu_without_ray_or_mlflow(tmp_path):
     for absent in ("ray", "optuna", "mlflow"):
         (tmp_path / f"{absent}.py").write_text("raise ImportError")
     command = sys.executable, ROOT / "benchmarks/gpu_check.py", "--device", "cpu", "--only", "checks"
@@ -31,3 +32,12 @@ def test_a_replayed_search_pays_for_every_epoch(monkeypatch):
         costs = [late[2] - early[2] for early, late in zip([(0, 0, 0), *ended], ended, strict=False)]
         assert [cost == curves.epochs for cost in costs] == [finished for _, finished, _ in ended]
         assert 0 < costs.count(curves.epochs) < 12
+
+
+@pytest.mark.slow
+def test_every_timer_of_a_full_run_is_reached(tmp_path):
+    keys = "model.name=cgan", "model.width=2", "data.size=32", "eval.metrics=scoot,fsim", "train.epochs=1"
+    command = sys.executable, ROOT / "benchmarks/full_run.py", "train", "--out", tmp_path, "--device", "cpu", *keys
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    assert json.loads(done.stdout.splitlines()[-1]).keys() == {"run", "loading", "logging", "checkpoints"}
