@@ -17,7 +17,7 @@ from sketchlab.images import encode_png, read_picture, resize
 from sketchlab.inference import draw as drawing
 from sketchlab.inference.predictor import Predictor, save_generator
 from sketchlab.storage import Folder
-from sketchlab.tracking.pyfunc import Drawings
+from sketchlab.tracking.pyfunc import PyfuncModel
 from sketchlab.training.distributed import ProcessGroup
 from sketchlab.training.evaluation import Evaluator
 from sketchnets.initialisation import initialise
@@ -130,7 +130,7 @@ def test_a_wide_photo_is_drawn_as_the_middle_of_a_portrait(trained, tmp_path):
     seen = np.pad(resize(wide, (13, 32)), ((9, 10), (0, 0), (0, 0)), "edge")
     expected = resize(Predictor(predictor.settings, predictor.generator, 0).draw(seen)[9:22], (16, 32))
     assert np.array_equal(read_picture(drawn), expected)
-    assert np.array_equal(Drawings(predictor).predict(wide[None])[0], expected)
+    assert np.array_equal(PyfuncModel(predictor).predict(wide[None])[0], expected)
 
 
 def test_a_study_fits_its_own_pairs_alike_whatever_the_generator_records(trained):

@@ -11,9 +11,10 @@ from sketchlab.analysis.ablation import tables
 from sketchlab.cli.common import print_text_table
 from sketchlab.record.events import Matched
 from sketchlab.report import frames
-from sketchlab.report.cells import text_tables
+from sketchlab.report.cells import TableLine, text_tables
 from sketchlab.report.findings import base_sentence
 from sketchlab.report.formats import latex, markdown
+from sketchlab.report.page import render
 
 PUBLISHED = {"Table 4 & <b>": {"base": {"scoot": 49.71}, "Their_GAN": {"nlda": 98.5}}}
 
@@ -153,6 +154,15 @@ def test_names_are_escaped_in_latex(awkward):
     text = latex(text_tables(awkward.record.state))
     for escaped in (r"a\_b \& 50\% \textless{}i\textgreater{}", r"a\textbar{}b", r"\$x\textasciicircum{}2\$"):
         assert f"\n{escaped} & 3 & " in text
+
+
+def test_a_cell_added_to_a_line_reaches_every_format(tmp_path, monkeypatch):
+    record, usual = ablated(tmp_path, {"less": WORSE_GAINS}).record, TableLine.cells.fget
+    monkeypatch.setattr(TableLine, "cells", property(lambda line: [*usual(line)[:2], ("added",), *usual(line)[2:]]))
+    monkeypatch.setattr("sketchlab.report.page._charts", lambda *_: [])  # they are slow to save
+    assert "| base | 3 | added | 32.50" in markdown(text_tables(record.state))
+    assert "base & 3 & added & 32.50" in latex(text_tables(record.state))
+    assert "base 3 added 32.50" in " ".join(re.sub("<[^>]*>", " ", render(record, faces=False)[0]).split())
 
 
 def typeset(engine, folder, file):

@@ -35,6 +35,7 @@ class TableLine:
 
     @property
     def cells(self) -> list[Cell]:
+        """One for each column. Every format sets the first and the last as text, and those between as numbers."""
         return [(self.name,), self.seeds, *self.scores, self.verdict]
 
 

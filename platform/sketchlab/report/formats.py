@@ -127,8 +127,9 @@ def _latex_table(table: TextTable) -> str:
 
 
 def _latex_rows(line: TableLine) -> str:
-    cells = [(line.name,), line.seeds, *([text.replace("-", "−") for text in cell] for cell in line.scores)]
-    first, *details = zip_longest(*cells, line.verdict, fillvalue="")
+    name, *numbers, verdict = line.cells
+    signed = ([text.replace("-", "−") for text in cell] for cell in numbers)
+    first, *details = zip_longest(name, *signed, verdict, fillvalue="")
     small = (_latex_row(text and rf"{{\scriptsize {_latex_text(text)}}}" for text in texts) for texts in details)
     return "\n".join([_latex_row(map(_latex_text, first)), *small])
 

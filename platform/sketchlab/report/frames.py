@@ -22,14 +22,8 @@ Fields = dict[str, Any]
 Columns = dict[str, str]  # by metric: the name of its column
 
 
-def evaluations_of(*runs: Run) -> list[Scored]:
-    """Each run's validations by epoch, then its test."""
-    found: list[Scored] = []
-    for run in runs:
-        found += [run.validations[epoch] for epoch in sorted(run.validations)]
-        if run.test:
-            found.append(run.test)
-    return found
+def _evaluations_of(run: Run) -> list[Scored]:
+    return [run.validations[epoch] for epoch in sorted(run.validations)] + ([run.test] if run.test else [])
 
 
 def _evaluation_types(scores: Iterable[str]) -> dict[str, pa.DataType]:
@@ -71,7 +65,7 @@ def _set_types(scores: Iterable[str]) -> dict[str, pa.DataType]:
 
 def _score_columns(state: State) -> Columns:
     """A user's metric gets `own_` before its name if some table already has a column of that name."""
-    scored = {metric for each in evaluations_of(*state.active()) for metric in each.scores}
+    scored = {metric for run in state.active() for each in _evaluations_of(run) for metric in each.scores}
     columns = {metric: metric for metric in (*METRICS, GAIN.name)}
     for metric in sorted(scored - columns.keys()):
         taken = {name for types in (_evaluation_types, _ablation_types, _set_types) for name in types(columns.values())}
@@ -83,7 +77,7 @@ def _score_columns(state: State) -> Columns:
 
 def evaluations(state: State) -> pa.Table:
     """A row for each run and evaluation, with a column for each setting. A run without any evaluation has one row."""
-    pairs = [(run, scored) for run in state.active() for scored in evaluations_of(run) or (None,)]
+    pairs = [(run, scored) for run in state.active() for scored in _evaluations_of(run) or (None,)]
     columns = _score_columns(state)
     schema = pa.schema(_evaluation_types(columns.values()), metadata={"sketchlab.format": str(FORMAT)})
     rows = [_evaluation(run, scored, state, columns) for run, scored in pairs]

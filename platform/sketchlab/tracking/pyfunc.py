@@ -40,7 +40,7 @@ SOURCES = (".py", ".so", ".c", ".cpp", ".cu", ".h", ".json", ".toml", ".txt", ".
 
 
 @dataclass(frozen=True)
-class Drawings:
+class PyfuncModel:
     predictor: Predictor
 
     def predict(self, model_input: Pixels | dict[str, Pixels], params: object = None) -> Pixels:
@@ -55,9 +55,9 @@ class Drawings:
         return np.stack([self.predictor.draw(*inputs) for inputs in zip(images, masks, strict=True)])
 
 
-def _load_pyfunc(path: str) -> Drawings:
+def _load_pyfunc(path: str) -> PyfuncModel:
     """What `mlflow.pyfunc.load_model` calls."""
-    return Drawings(Predictor.load(path))
+    return PyfuncModel(Predictor.load(path))
 
 
 def log_generator(client: "MlflowClient", run_id: str, history: History, run: Run, faces: bool) -> None:

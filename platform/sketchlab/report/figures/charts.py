@@ -17,19 +17,8 @@ from sketchlab.record.events import Chosen
 from sketchlab.record.state import Run, Scored, State
 from sketchlab.report import words
 from sketchlab.report.cells import VERDICTS
-from sketchlab.report.figures.style import (
-    AMBER,
-    BLUE,
-    GREEN,
-    GREY,
-    INK,
-    RED,
-    chart_grid,
-    curves,
-    label,
-    new_figure,
-    note,
-)
+from sketchlab.report.figures import style
+from sketchlab.report.figures.style import AMBER, BLUE, GREEN, GREY, INK, RED, label
 
 COLOURS = {Verdict.BETTER: GREEN, Verdict.WORSE: RED, Verdict.SAME: BLUE}
 
@@ -38,7 +27,7 @@ def forest(table: Table, metric: Metric) -> Figure | None:
     results = table.comparisons
     if not any(math.isfinite(result.difference) for result in results):
         return None
-    figure = new_figure(0.8 + 0.36 * len(results))
+    figure = style.new_figure(0.8 + 0.36 * len(results))
     axes = figure.subplots()
     margin = words.scaled(table.design.margin, metric)
     axes.use_sticky_edges = False
@@ -75,14 +64,14 @@ def learning_curves(state: State, rows: dict[str, list[Run]]) -> Figure | None:
 
     seeds = [list(map(curve, runs)) for runs in rows.values()]
     panels = {f"validation {words.heading(each)}": [band(row, each.name) for row in seeds] for each in metrics}
-    return _with_network(curves(panels, list(map(label, rows))), metrics, validations)
+    return _with_network(style.curves(panels, list(map(label, rows))), metrics, validations)
 
 
 def _loss_curves(rows: dict[str, list[Run]]) -> Figure | None:
     seeds = [[run.losses for run in runs] for runs in rows.values()]
     names = dict.fromkeys(name for row in seeds for curve in row for losses in curve.values() for name in losses)
     panels = {f"training loss: {name}": [band(row, name) for row in seeds] for name in names}
-    return curves(panels, list(map(label, rows))) if panels else None
+    return style.curves(panels, list(map(label, rows))) if panels else None
 
 
 def search_progress(trials: list[Run], chosen: Chosen | None, objective: Metric) -> Figure | None:
@@ -90,7 +79,7 @@ def search_progress(trials: list[Run], chosen: Chosen | None, objective: Metric)
     if not any(map(math.isfinite, scores.values())):
         return None
     importance = chosen.importance if chosen else {}
-    figure = new_figure(max(2.8, 0.28 * len(importance) + 1))
+    figure = style.new_figure(max(2.8, 0.28 * len(importance) + 1))
     panels = figure.subplots(1, 2, width_ratios=(2, 1)) if importance else [figure.subplots()]
     axes: Axes = panels[0]
     finished = (scores[run.id] if run.status == "finished" else math.nan for run in trials)
@@ -129,7 +118,7 @@ def trade_off(state: State, trials: list[Run], chosen: Chosen | None) -> Figure 
     if len(kept) < 2 or not (pairs := list(combinations(metrics, 2))):
         return None
     front = pareto_front([best.scores for best in kept.values()], metrics)
-    figure, panels = chart_grid(len(pairs), 0.5)
+    figure, panels = style.chart_grid(len(pairs), 0.5)
     for axes, pair in zip(panels, pairs, strict=True):
         points = {run: [words.scaled(best.scores[each.name], each) for each in pair] for run, best in kept.items()}
         for unbeaten, colour, name in ((False, GREY, "beaten on every metric"), (True, BLUE, "unbeaten")):
@@ -147,7 +136,7 @@ def trade_off(state: State, trials: list[Run], chosen: Chosen | None) -> Figure 
 def _with_network(figure: Figure, metrics: list[Metric], shown: Iterable[Scored | None]) -> Figure:
     """A figure may be used without its page, so one that shows FID says itself which network gave it."""
     if any(metric.uses_network for metric in metrics):
-        note(figure, " ".join(words.fid_note(scored.evaluation.fid_network for scored in shown if scored)))
+        style.note(figure, " ".join(words.fid_note(scored.evaluation.fid_network for scored in shown if scored)))
     return figure
 
 

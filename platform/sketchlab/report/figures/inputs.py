@@ -124,11 +124,10 @@ class FigureInputs:
     def predictor(self, row: TrainedRow) -> Predictor:
         """It is not cached, because the generators of all rows together can take gigabytes."""
         folder, device = self.record.run_folder(row.chosen.id), self.options.device
-        predictor = (
-            _predictor_at(row.checkpoint, row.chosen, folder, device)
-            if row.checkpoint
-            else Predictor.load(folder, device)
-        )
+        if row.checkpoint:
+            predictor = _predictor_at(row.checkpoint, row.chosen, folder, device)
+        else:
+            predictor = Predictor.load(folder, device)
         return predictor if self.origin == "own" else predictor.as_in_training()
 
     @property

@@ -71,7 +71,6 @@ def grid(inputs: FigureInputs) -> Figure:
         columns.append((row.title, [predictor.draw(face.source, face.masks) for face in faces]))
     if references := [face.reference for face in faces if face.reference is not None]:
         columns.append(("ground truth", references))
-
     return _by_face(faces, [title for title, _ in columns], zip(*(pictures for _, pictures in columns), strict=True))
 
 
