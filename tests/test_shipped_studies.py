@@ -6,7 +6,7 @@ import torch
 import torch.nn.functional as F
 
 from sketchlab.analysis.ablation import tables
-from sketchlab.config.generators import count_parameters
+from sketchlab.config.generators import outline
 from sketchlab.config.load import load_study, shipped_studies
 from sketchlab.config.resolve import resolve
 from sketchnets import losses
@@ -37,7 +37,7 @@ def rows_of(study, base, overrides=None):
 @pytest.mark.slow
 @pytest.mark.parametrize(("study", "base"), PARAMETERS)
 def test_rows_have_the_papers_parameter_counts(study, base):
-    assert [count_parameters(row) for row in rows_of(study, base).values()] == PARAMETERS[study, base]
+    assert [outline(row).parameters for row in rows_of(study, base).values()] == PARAMETERS[study, base]
 
 
 def test_table_one_has_the_papers_ticks_in_both_directions():
@@ -60,7 +60,7 @@ def test_table_one_has_the_papers_ticks_in_both_directions():
         weighted = losses.compositional(face, 0 * face, face.expand(1, 8, 256, 256) / 8, loss.alpha)
         plain = rows["base"].loss.lambda_ * losses.l1(face, 0 * face)
         assert (loss.lambda_ * weighted).item() == pytest.approx(plain.item(), rel=1e-3)
-        assert count_parameters(rows["CA-GAN"]) == (CAGAN if direction == "photo-to-sketch" else 93_481_283)
+        assert outline(rows["CA-GAN"]).parameters == (CAGAN if direction == "photo-to-sketch" else 93_481_283)
 
 
 @pytest.mark.slow

@@ -256,8 +256,8 @@ def size_of(pixels: Pixels) -> Size:
     return pixels.shape[0], pixels.shape[1]
 
 
-def size_text(pixels: Pixels) -> str:
-    return f"{pixels.shape[0]}x{pixels.shape[1]}"
+def size_text(of: Pixels | Size) -> str:
+    return "x".join(map(str, of if isinstance(of, tuple) else size_of(of)))
 
 
 def grey(pixels: Pixels) -> Pixels:

@@ -1,7 +1,7 @@
 import pytest
 import torch
 
-from sketchlab.config.generators import build_generator, count_parameters
+from sketchlab.config.generators import build_generator, outline
 from sketchlab.config.resolve import resolve
 from sketchnets.discriminators import PatchDiscriminator
 from sketchnets.initialisation import initialise
@@ -34,7 +34,7 @@ FAPD_SC = FAPD | {"model.deformable": False}
 def test_generators_have_the_published_number_of_parameters(name, changes, paper, released):
     for preset, expected in (("paper", paper), ("released", released)):
         if expected:
-            assert count_parameters(resolve({"model.name": name, "model.preset": preset} | changes)) == expected
+            assert outline(resolve({"model.name": name, "model.preset": preset} | changes)).parameters == expected
 
 
 @pytest.mark.parametrize(

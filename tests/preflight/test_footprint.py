@@ -1,6 +1,6 @@
 import pytest
 
-from sketchlab.config.generators import count_parameters
+from sketchlab.config.generators import outline
 from sketchlab.config.load import load_study
 from sketchlab.preflight.cost import Memory, count_fitting, weigh_heaviest
 from sketchlab.preflight.setup import Setup
@@ -22,7 +22,7 @@ def test_the_heaviest_combination_is_weighed_and_rates_are_not():
 
     def weigh(settings):
         weighed.append(settings)
-        return Memory(count_parameters(settings) * settings.train.batch, 1)
+        return Memory(outline(settings).parameters * settings.train.batch, 1)
 
     heaviest = setup.settings("base", "stacked", {"model.width": 8, "train.batch": 3, "model.regions": [3, 4, 5, 6]})
     assert weigh(heaviest) in weigh_heaviest(setup, "base", weigh)
@@ -35,7 +35,7 @@ def test_a_conditional_key_is_weighed_only_where_it_acts():
         "model.name": {"choice": ["panet", "cagan"]},
     }
     setup = Setup(load_study({"name": "s", "search": {"trials": 2, "space": space}}), None, None, {})
-    assert max(weigh_heaviest(setup, "base", lambda each: Memory(count_parameters(each), 1))).card == 93_477_185
+    assert max(weigh_heaviest(setup, "base", lambda each: Memory(outline(each).parameters, 1))).card == 93_477_185
 
 
 @pytest.mark.parametrize(("room", "count"), [(Memory(80, 100), 16), (Memory(80, 8), 2), (Memory(3, 100), 1)])

@@ -73,7 +73,9 @@ def test_two_writers_taking_turns_double_nothing(lab):
     names = sorted(path.name for path in entries.glob("*.json"))[2:]
     for name in names:
         (entries / name).rename(later / name)
-    ahead = [path for name in ("runs", "best", "entries.txt") if (path := entries.parent / name).exists()]
+    ahead = [
+        path for name in ("runs", "best", "entries.txt", "results.parquet") if (path := entries.parent / name).exists()
+    ]
     for path in ahead:  # they would show that entries are missing
         path.rename(later / path.name)
     writers = [writer_of(lab), writer_of(lab)]

@@ -90,17 +90,13 @@ def seeds_wanted(state: State, base: str) -> dict[str, int]:
     return wanted
 
 
-def _failed_seeds(state: State, base: str) -> list[Run]:
-    """The failed runs that keep the base's table from being complete."""
-    return [run for row, count in seeds_wanted(state, base).items() for run in _failed(state, base, row, count)]
-
-
 def tables(state: State) -> list[Table]:
-    """One for each base whose ablation has an outcome to show."""
+    """One for each base whose ablation has an outcome to show: a result, or a failure of a run that it needs."""
     return [
         _table(state, base)
         for base, declared in state.study.bases.items()
-        if any(_ended_seeds(state, base, row) for row in declared.rows) or _failed_seeds(state, base)
+        if any(_ended_seeds(state, base, row) for row in declared.rows)
+        or any(_failed(state, base, row, count) for row, count in seeds_wanted(state, base).items())
     ]
 
 

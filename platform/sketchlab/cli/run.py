@@ -9,6 +9,9 @@ from sketchlab.cli.common import Data, Device, Json, Out, Overrides, StudyName, 
 from sketchlab.environment import DEFAULT_OUT
 from sketchlab.errors import counted
 
+if TYPE_CHECKING:
+    from sketchlab.config.study import Study
+
 
 def run(
     study: Annotated[
@@ -34,10 +37,8 @@ def run(
     arguments = overrides or []
     if "=" in study:  # the study was left out
         study, arguments = "demo", [study, *arguments]
-    results = api.run(study, data, out, parse_overrides(arguments), rerun, keep_stale)
-    print_summary(results)
-    if results.broken:
-        raise typer.Exit(1)
+    print_summary(results := api.run(study, data, out, parse_overrides(arguments), rerun, keep_stale))
+    raise typer.Exit(int(results.broken))
 
 
 def train(
@@ -55,14 +56,8 @@ def train(
     from sketchlab.cli.summary import print_summary
     from sketchlab.config.yaml_text import parse_overrides
 
-    results = api.train(parse_overrides(overrides or []), data, out, device, test)
-    print_summary(results)
-    if results.broken:
-        raise typer.Exit(1)
-
-
-if TYPE_CHECKING:
-    from sketchlab.config.study import Study
+    print_summary(results := api.train(parse_overrides(overrides or []), data, out, device, test))
+    raise typer.Exit(int(results.broken))
 
 
 def plan(

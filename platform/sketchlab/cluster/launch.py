@@ -8,7 +8,7 @@ from sketchlab.cluster.nodes import check_nodes_share, dead_nodes, measure_on_a_
 from sketchlab.cluster.session import session
 from sketchlab.cluster.tuning import run_with_tune
 from sketchlab.cluster.worker import worker_device
-from sketchlab.engine.capacity import allocate, is_one_machine
+from sketchlab.engine.capacity import allocate
 from sketchlab.engine.runner import StudyRunner
 from sketchlab.hardware import fastest_precision
 from sketchlab.preflight.setup import Setup
@@ -27,7 +27,7 @@ def run_on_cluster(setup: Setup, record: Record, rerun: bool, keep_stale: bool) 
         runs = sum(stage.count for name, base in setup.spec.bases.items() for stage in stages(name, base))
         allocation = allocate(study.resources, nodes, runs)
         densest = allocate(study.resources, nodes, runs, fit_on_a_gpu=runs)
-        alone = is_one_machine(nodes)
+        alone = sum(kind.count for kind in nodes) == 1
         shared_folder = None if alone else record.folder / "assets"
         check_nodes_share(record.folder)
         if state.runs:
@@ -38,9 +38,8 @@ def run_on_cluster(setup: Setup, record: Record, rerun: bool, keep_stale: bool) 
             precision = precision_on_workers(allocation, _fewest_unshared(densest), record.folder)
         setup = replace(setup, allocation=allocation, precision=precision)
         review = refuse_stale_work(setup, record, rerun, keep_stale)
-        if densest.whole_cards and (
-            review.stale or review.unscored or _has_work(state, setup.spec)
-        ):  # else no GPU machine need start
+        has_work = review.stale or review.unscored or _has_work(state, setup.spec)
+        if densest.whole_cards and has_work:  # without work, no GPU machine need start
             say("Measuring how many runs fit on a GPU.")
             allocation = allocate(study.resources, nodes, runs, measure_on_a_worker(setup, shared_folder))
         elif densest.whole_cards and state.declared.allocation.whole_cards:  # keep the earlier measurement

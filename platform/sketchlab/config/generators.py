@@ -132,9 +132,5 @@ def outline(settings: Settings) -> Outline:
     return _outlines[key]
 
 
-def count_parameters(settings: Settings) -> int:
-    return outline(settings).parameters
-
-
 def needs_masks(settings: Settings) -> bool:
     return settings.loss.pixel == "compositional" or outline(settings).reads_masks

@@ -132,11 +132,6 @@ class Base(Part):
     def search_scale(self) -> Keys:
         return self.search.scale if self.search else {}
 
-    @property
-    def is_searched_in_full(self) -> bool:
-        """Whether the search's winner is itself a result, and not only a choice of settings."""
-        return self.search is not None and not self.search.scale
-
     def keys_of(self, row: str, searched: Keys, searching: bool = False) -> Keys:
         """The keys of a run of this row. With `searching`, the run is a trial or confirms one, and is scaled down."""
         return self.settings | (self.search_scale if searching else {}) | searched | self.rows[row]
@@ -144,12 +139,8 @@ class Base(Part):
     @property
     def seeds(self) -> Seeds:
         """Without an ablation the base is trained once, or not at all if the search trained it at full size."""
-        count = 0 if self.is_searched_in_full else 1
+        count = 0 if self.search and not self.search.scale else 1
         return self.ablation.seeds if self.ablation else Seeds.model_construct(min=count, max=count)
-
-    def tuned_by(self, row: str) -> str:
-        """The row whose search chooses this row's settings: the row itself if it is retuned, and else the base."""
-        return row if self.search_of(row) else BASE
 
     def search_of(self, row: str) -> Search | None:
         """The search that tunes this row. A variant's leaves out the keys that the variant sets."""

@@ -11,11 +11,11 @@ from scipy import ndimage
 
 from sketchlab.data.components import find_layout
 from sketchlab.data.folders import (
-    MASK_FOLDERS,
     PHOTO_FOLDERS,
     SKETCH_FOLDERS,
     files_in,
     home_of,
+    mask_folder,
     photo_folders,
     subfolder,
 )
@@ -110,7 +110,7 @@ def _find_faces(root: Path, options: AlignOptions) -> tuple[list[FaceFiles], lis
             *_landmark_files(sketches_own, SKETCH_FOLDERS),
             *files_in(sketch_folder, LANDMARK_SUFFIXES),
         ]
-        masks = _partners(photos, files_in(subfolder(home, MASK_FOLDERS), MASK_SUFFIXES))
+        masks = _partners(photos, files_in(mask_folder(folder), MASK_SUFFIXES))
         points = _partners(photos, [path for path in for_photos if folded_stem(path) not in sketch_names])
         points |= _partners(sketches, for_sketches)
         faces += [

@@ -10,8 +10,9 @@ from torch.nn import functional
 from sketchlab.data.components import BACKGROUND, COMPONENTS
 from sketchlab.data.pairing import words_of
 from sketchlab.errors import UserError, some
-from sketchlab.hardware import exact_inference
+from sketchlab.hardware import choose_device, exact_inference
 from sketchlab.images import Pixels, Size, rgb, size_of, to_pillow
+from sketchlab.weights import brief
 
 # Class names in the order of COMPONENTS, without the words in SIDES. Any other class (ears, neck, hat, clothes)
 # is background, as in the 11-class parser that CA-GAN was published with.
@@ -48,17 +49,16 @@ class FaceParser:
                 name, dtype=torch.float32, trust_remote_code=False, use_safetensors=True, output_loading_info=True
             )
         except (OSError, RuntimeError, SafetensorError, ValueError) as error:
-            cause = str(error).strip().partition("\n")[0]
             raise UserError(
-                f"The face parser {name} cannot be loaded: {cause}\n--parser takes a model's name on the Hugging Face "
-                "hub, or a folder with its config.json, preprocessor_config.json and model.safetensors."
+                f"The face parser {name} cannot be loaded: {brief(error)}\n--parser takes a model's name on the "
+                "Hugging Face hub, or a folder with its config.json, preprocessor_config.json and model.safetensors."
             ) from error
         if loading["missing_keys"]:  # transformers fills them at random
             raise UserError(
                 f"The face parser {name} has no weights for {some(sorted(loading['missing_keys']))}. "
                 "Choose a fully trained one with --parser."
             )
-        self.device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
+        self.device = choose_device()
         self._model = model.to(self.device).eval()
         self._merge = functional.one_hot(torch.tensor(components), len(COMPONENTS)).to(self.device, torch.float32)
 

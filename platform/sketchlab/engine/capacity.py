@@ -66,7 +66,3 @@ def max_runs_per_gpu(asked: Resources, nodes: list[Nodes], runs_at_once: int) ->
     gpus_up = 1 if any(kind.on_demand for kind in kinds) else sum(kind.count * kind.gpus for kind in kinds)
     cpus = min(kind.cpus / kind.gpus for kind in kinds) // (asked.cpus or 1)
     return max(1, int(min(MAX_CONCURRENCY, cpus, math.ceil(runs_at_once / gpus_up))))
-
-
-def is_one_machine(nodes: list[Nodes]) -> bool:
-    return sum(kind.count for kind in nodes) == 1

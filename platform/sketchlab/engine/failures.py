@@ -59,18 +59,14 @@ class FailureStreak:
     def __init__(self, state: State) -> None:
         self._failed_before = {run.id for run in state.active() if run.status == "failed"}  # a retry does not count
         self._limit = LATER_FAILURES if any(run.losses for run in state.active()) else FIRST_FAILURES
-        self._length = 0
+        self.length = 0
 
     @property
     def should_abort(self) -> bool:
-        return self._length >= self._limit
-
-    @property
-    def explanation(self) -> str:
-        return f"{self._length} runs in a row failed, and the rest would too"
+        return self.length >= self._limit
 
     def saw_progress(self) -> None:
-        self._length, self._limit = 0, LATER_FAILURES
+        self.length, self._limit = 0, LATER_FAILURES
 
     def saw_failure(self, run: Run) -> None:
-        self._length += run.id not in self._failed_before
+        self.length += run.id not in self._failed_before

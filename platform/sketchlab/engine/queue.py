@@ -54,15 +54,15 @@ class RunQueue:
 
     def _needs(self, name: str) -> Iterator[Need]:
         """The runs that a base needs, in order. Each is proposed only when the caller asks for it."""
-        base = self._setup.study.bases[name]
+        base, spec = self._setup.study.bases[name], self._setup.spec.bases[name]
         for row in base.rows:
             if (search := base.search_of(row)) and (name, row) not in self._state.winners:
                 yield from ((run, False) for run in self._search(name, row, search))
         if base.search and (name, BASE) not in self._state.winners:
             return
-        if base.seeds.max:
+        if spec.max_seeds:
             yield from ((run, True) for run in self._ablation(name))
-        if base.is_searched_in_full:
+        if spec.is_searched_in_full:
             yield self._state.runs[self._state.winners[name, BASE].run], True
 
     def _search(self, base: str, row: str, search: Search) -> Iterator[Run]:
@@ -132,8 +132,8 @@ class RunQueue:
 
     def _start_of(self, name: str, row: str) -> Keys | None:
         """The searched values that a row starts from, or None while its search goes on."""
-        base = self._setup.study.bases[name]
-        if not base.search:
+        base = self._setup.spec.bases[name]
+        if not base.searches:
             return {}
         chosen = self._state.winners.get((name, base.tuned_by(row)))
         return self._state.runs[chosen.run].proposal.searched if chosen else None

@@ -46,7 +46,7 @@ class StudyRunner:
     def next_task(self) -> Task | None:
         """None if nothing can start now. If nothing is running either, the job is over."""
         if self._streak.should_abort and self.idle:
-            self.halted = self._streak.explanation
+            self.halted = f"{self._streak.length} runs in a row failed, and the rest would too"
         if self._waiting or self.halted or self._streak.should_abort:  # a run that is under way may yet succeed
             return None
         need = self._queue.take()
@@ -74,9 +74,7 @@ class StudyRunner:
             case Ended(status="stopped"):
                 raise UserError(message.message)
             case Ended():
-                seconds = max(
-                    message.seconds, epoch_end.seconds if epoch_end else 0
-                )  # a crash cannot report its own time
+                seconds = max(message.seconds, epoch_end.seconds if epoch_end else 0)  # a crash reports no time
                 self._end(message.model_copy(update={"message": with_advice(message.message), "seconds": seconds}))
                 return False
             case EpochEnd():

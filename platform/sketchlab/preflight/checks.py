@@ -15,7 +15,7 @@ from sketchlab.config.study import BASE, Base
 from sketchlab.data.dataset import Dataset, source_and_target
 from sketchlab.errors import UserError, counted, some
 from sketchlab.hardware import seeded
-from sketchlab.images import resize, size_of
+from sketchlab.images import resize, size_of, size_text
 from sketchlab.inference.predictor import Predictor
 from sketchlab.metrics import Metric
 from sketchlab.metrics.planes import require_min_side
@@ -70,15 +70,13 @@ def try_own_code(settings: Settings, dataset: Dataset) -> None:
         frames = traceback.extract_tb(error.__traceback__)
         modules = tuple(name.partition(":")[0].replace(".", "/") for name in own)
         frame = next((f for f in reversed(frames) if any(module in f.filename for module in modules)), None)
-        height, width = settings.data.size
         way_out = (
             f"It arose in {frame.filename}, line {frame.lineno}. {attempt}"
             if frame
             else "A generator and a loss term must each return one tensor, and a metric one number."
         )
-        raise UserError(
-            f"A trial step with {', '.join(own)} failed at {height}x{width}: {type(error).__name__}: {error}\n{way_out}"
-        ) from error
+        step = f"A trial step with {', '.join(own)} failed at {size_text(settings.data.size)}"
+        raise UserError(f"{step}: {type(error).__name__}: {error}\n{way_out}") from error
     for name, reference in settings.eval.own_metrics.items():
         if math.isnan(found.scores[name]) and math.isnan(found.untouched[name]):
             raise UserError(f"{reference} gives NaN for both a drawing and the untouched input. It must give a number.")

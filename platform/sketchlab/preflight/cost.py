@@ -15,7 +15,7 @@ import torch
 
 from sketchlab.analysis.ablation import implied_changes
 from sketchlab.analysis.progress import Stage, stages
-from sketchlab.config.generators import count_parameters
+from sketchlab.config.generators import outline
 from sketchlab.config.settings import Keys, Settings
 from sketchlab.config.study import BASE
 from sketchlab.data.dataset import Dataset
@@ -68,7 +68,7 @@ def plan_rows(setup: Setup, state: State, review: Review, device: torch.device |
         settings, inputs = setup.settings(name, row, {}), setup.inputs[name]
         own = [stage for stage in stages(name, setup.spec.bases[name]) if stage.row == row]
         done = {stage: _done(stage, state, review) for stage in own}
-        parameters, most_runs = count_parameters(settings), sum(stage.most for stage in own)
+        parameters, most_runs = outline(settings).parameters, sum(stage.most for stage in own)
         typed = setup.study.bases[name].rows[row]
         implied = implied_changes(setup.settings(name, BASE, {}).dotted(), settings.dotted(), typed)
         counts = name, row, parameters, sum(stage.count for stage in own), most_runs, sum(done.values()), implied

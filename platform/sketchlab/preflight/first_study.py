@@ -17,7 +17,7 @@ from sketchlab.config.yaml_text import parse_yaml
 from sketchlab.data.dataset import Dataset, prepare
 from sketchlab.data.source import label
 from sketchlab.errors import UserError
-from sketchlab.images import Size
+from sketchlab.images import Size, size_text
 from sketchlab.metrics.networks import CANONICAL, FILENAME, load_network
 from sketchlab.preflight.checks import SwitchChecker
 from sketchlab.preflight.setup import set_up
@@ -33,10 +33,7 @@ FEWEST_FOR_VALIDATION = 6
 MOST_FOR_FID = 300  # test pairs; with more, scoring would take longer than training
 SMALL_FID_NETWORK = "timm/resnet18.a1_in1k"
 
-_UNET_VARIANTS: dict[str, Keys] = {
-    "no masks": {"model.inputs": "image"},
-    "no compositional loss": {"loss.pixel": "l1"},
-}
+_UNET_VARIANTS: dict[str, Keys] = {"no masks": {"model.inputs": "image"}, "no compositional loss": {"loss.pixel": "l1"}}
 VARIANTS: dict[str, dict[str, Keys]] = {
     "panet": {"no CAPM": {"model.regions": []}, "plain decoder": {"model.deformable": False}},
     "cagan": _UNET_VARIANTS,
@@ -57,9 +54,10 @@ class FirstStudy:
 
     def text(self) -> str:
         counts = {split: len(self.dataset.rows(split)) for split in ("train", "val", "test")}
-        pairs, size, usual = counts["train"], _size_text(self.size), _size_text(usual_size(self.dataset))
+        pairs, size, usual = counts["train"], size_text(self.size), size_text(usual_size(self.dataset))
         epochs = max(1, min(MOST_EPOCHS, round(PAIRS_SEEN / pairs)))
         sets = sorted(set(self.dataset.sets))
+        has_papers_width = family(self.model).has_presets and "width" in inheritance_of(self.model).arguments
         lines = [
             f"# A first study of {', '.join(f'{count} {split}' for split, count in counts.items() if count)} pairs, "
             f"mostly {usual}, {'with' if self.dataset.has_masks else 'without'} masks.",
@@ -67,7 +65,7 @@ class FirstStudy:
             f"name: {_as_yaml(self.name)}",
             "base:",
             f"  model.name: {self.model}",
-            *(["  model.width: 8  # raise: 64 in the papers"] if self._scales_as_in_the_papers else []),
+            *(["  model.width: 8  # raise: 64 in the papers"] if has_papers_width else []),
             f"  train.epochs: {epochs}  # raise: 400 in PANet's paper",
             f"  train.batch: {max(1, min(16, pairs // PAIRS_SEEN))}",
             "  train.lr: 1e-3  # for so short a run; 2e-4 in the papers",
@@ -96,10 +94,6 @@ class FirstStudy:
     def name(self) -> str:
         stem = re.sub(r"\W+", "-", PurePosixPath(self.source).stem).strip("-")[:40] or "faces"
         return f"{stem}-{re.split('[.:]', self.model)[-1][:30]}".lower()
-
-    @property
-    def _scales_as_in_the_papers(self) -> bool:
-        return family(self.model).has_presets and "width" in inheritance_of(self.model).arguments
 
     def _fid_lines(self) -> list[str]:
         if self.fid_network == "canonical":
@@ -139,10 +133,6 @@ def likely_variants(model: str) -> dict[str, Keys]:
         for name, default in defaults.items()
         if isinstance(default, bool)
     }
-
-
-def _size_text(size: Size) -> str:
-    return f"{size[0]}x{size[1]}"
 
 
 def _as_yaml(text: str) -> str:

@@ -17,18 +17,7 @@ from sketchlab.errors import UserError
 from sketchlab.preflight.checks import buildable_settings
 from sketchlab.preflight.inputs import BaseInputs, prepare_inputs
 from sketchlab.progress import say
-from sketchlab.record.events import (
-    BUILT_IN,
-    Allocation,
-    BaseSpec,
-    Comparison,
-    Declared,
-    DimensionSpec,
-    Phase,
-    Proposed,
-    SearchSpec,
-    StudySpec,
-)
+from sketchlab.record import events
 from sketchlab.storage import bare_uri
 
 LIBRARIES = ("sketchlab", "torch", "torchvision", "timm", "numpy", "scipy", "pillow", "ray", "optuna", "mlflow")
@@ -37,36 +26,36 @@ LIBRARIES = ("sketchlab", "torch", "torchvision", "timm", "numpy", "scipy", "pil
 @dataclass(frozen=True)
 class Setup:
     study: Study
-    spec: StudySpec  # the same study, as the record holds it
+    spec: events.StudySpec  # the same study, as the record holds it
     data: Path | str | None
     inputs: dict[str, BaseInputs]
     # Known only once there is a cluster.
     precision: Precision | None = None  # what `auto` stands for
-    allocation: Allocation = field(default_factory=Allocation)
+    allocation: events.Allocation = field(default_factory=events.Allocation)
 
     @property
     def own_code(self) -> list[Path]:
         return sorted({path for inputs in self.inputs.values() for path in inputs.own_code})
 
     def settings(
-        self, base: str, row: str, searched: Keys, seed_offset: int = 0, phase: Phase = "ablation"
+        self, base: str, row: str, searched: Keys, seed_offset: int = 0, phase: events.Phase = "ablation"
     ) -> Settings:
         keys = self.study.bases[base].keys_of(row, searched, searching=phase in ("search", "confirm"))
         keys["train.seed"] = (int(keys.get("train.seed", 0)) + seed_offset) % 2**31
         return resolve(keys).with_precision(self.precision)
 
-    def settings_of(self, run: Proposed) -> Settings:
+    def settings_of(self, run: events.Proposed) -> Settings:
         """From the study, not the record: a worker's batch, for one, may have changed with the number of workers."""
         return self.settings(run.base, run.variant, run.searched, run.seed_offset, run.phase)
 
     def proposal(
-        self, base: str, row: str, phase: Phase, number: int, searched: Keys, seed_offset: int = 0
-    ) -> Proposed:
+        self, base: str, row: str, phase: events.Phase, number: int, searched: Keys, seed_offset: int = 0
+    ) -> events.Proposed:
         settings = self.settings(base, row, searched, seed_offset, phase)
         labels = {"base": base, "variant": row, "phase": phase, "number": number, "seed_offset": seed_offset}
         return self.inputs[base].proposal(settings, self.allocation.workers, searched=searched, **labels)
 
-    def declaration(self) -> Declared:
+    def declaration(self) -> events.Declared:
         return declaration(self.spec, self.data, self.inputs, self.allocation, self.precision or "float32")
 
 
@@ -91,18 +80,18 @@ def announce(inputs: Mapping[str, BaseInputs], data: Path | str | None, need_wei
 
 
 def declaration(
-    spec: StudySpec,
+    spec: events.StudySpec,
     data: Path | str | None,
     inputs: Mapping[str, BaseInputs],
-    allocation: Allocation,
+    allocation: events.Allocation,
     precision: Precision,
-) -> Declared:
+) -> events.Declared:
     tests = {base: (each.dataset, each.splits.test) for base, each in inputs.items()}
     sets = {base: [dataset.sets[row] for row in rows] for base, (dataset, rows) in tests.items()}
     lower = {name for each in inputs.values() for name, metric in each.metrics.items() if metric.lower_is_better}
-    return Declared(
+    return events.Declared(
         study=spec.model_copy(update={"lower_is_better": sorted(lower)}),
-        data=label(data) if data else BUILT_IN,
+        data=label(data) if data else events.BUILT_IN,
         pairs={base: {name: len(rows) for name, rows in vars(each.splits).items()} for base, each in inputs.items()},
         test_sets={base: dataset.digest(rows, masks=False) for base, (dataset, rows) in tests.items()},
         test_masks={base: dataset.digest(rows, True) for base, (dataset, rows) in tests.items() if dataset.has_masks},
@@ -115,8 +104,8 @@ def declaration(
     )
 
 
-def spec_of(study: Study) -> StudySpec:
-    spec = StudySpec(
+def spec_of(study: Study) -> events.StudySpec:
+    spec = events.StudySpec(
         name=study.name,
         objective=study.objective,
         bases={name: _base_spec(base) for name, base in study.bases.items()},
@@ -124,14 +113,14 @@ def spec_of(study: Study) -> StudySpec:
         upload_faces=study.upload_faces,
         document=study.model_dump(mode="json"),
     )
-    return StudySpec.model_validate_json(spec.model_dump_json())  # so that it equals its recorded self
+    return events.StudySpec.model_validate_json(spec.model_dump_json())  # so that it equals its recorded self
 
 
-def _base_spec(base: Base) -> BaseSpec:
-    return BaseSpec(
+def _base_spec(base: Base) -> events.BaseSpec:
+    return events.BaseSpec(
         rows=base.rows,
         searches={row: _search_spec(search) for row in base.rows if (search := base.search_of(row))},
-        comparisons=[Comparison.of_variant(row) for row in base.rows if row != BASE],
+        comparisons=[events.Comparison.of_variant(row) for row in base.rows if row != BASE],
         min_seeds=base.seeds.min,
         max_seeds=base.seeds.max,
         margin=base.ablation.margin if base.ablation else None,
@@ -139,14 +128,14 @@ def _base_spec(base: Base) -> BaseSpec:
     )
 
 
-def _search_spec(search: Search) -> SearchSpec:
+def _search_spec(search: Search) -> events.SearchSpec:
     space = {
-        key: DimensionSpec(
+        key: events.DimensionSpec(
             kind="choice" if each.choice else "log" if each.log else "range", values=list(each.extremes), when=each.when
         )
         for key, each in search.space.items()
     }
-    return SearchSpec(
+    return events.SearchSpec(
         trials=search.trials,
         space=space,
         scale=search.scale,

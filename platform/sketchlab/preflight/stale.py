@@ -41,9 +41,7 @@ class Review:
     kept: dict[str, Proposed] = field(default_factory=dict)  # by run, with the labels and score keys that it has now
     stale: dict[str, str] = field(default_factory=dict)  # runs that must be redone, each with the reason
     unwanted: list[str] = field(default_factory=list)  # runs of a row or phase that the study no longer has
-    reopened: dict[RowName, str] = field(
-        default_factory=dict
-    )  # searches whose winner no longer stands, by recorded name
+    reopened: dict[RowName, str] = field(default_factory=dict)  # searches whose winner is void, by recorded name
     unscored: list[str] = field(default_factory=list)  # kept runs that finished, and need a new test score
     untestable: list[str] = field(default_factory=list)  # those of them that must be trained again for it
 

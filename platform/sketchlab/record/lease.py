@@ -73,10 +73,8 @@ class Lease:
             ):
                 raise UserError(f"Another job took over {self._study} while this one was stalled. This one stops.")
             self._beats += 1
-            began, note = (
-                time.time(),
-                {"host": _machine(), "pid": os.getpid(), "held": self._held, "beats": self._beats},
-            )
+            began = time.time()
+            note = {"host": _machine(), "pid": os.getpid(), "held": self._held, "beats": self._beats}
             self._folder.write(self._name, json.dumps(note).encode())
             self._last_heartbeat = began
 

@@ -7,45 +7,31 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
 from sketchlab.metrics import GAIN, Metric, metric_named
-from sketchlab.record.events import (
-    BASE,
-    Chosen,
-    Declared,
-    Ended,
-    Evaluation,
-    Event,
-    Matched,
-    Phase,
-    Proposed,
-    Reported,
-    Retired,
-    Scores,
-    StudySpec,
-)
+from sketchlab.record import events
 
 
 @dataclass(frozen=True)
 class Scored:
     epoch: int
-    evaluation: Evaluation
+    evaluation: events.Evaluation
     entry: int  # its number in the record, which also names its sample strip
     time: float
     score_keys: Mapping[str, str] = field(default_factory=dict)  # by metric
 
     @property
-    def scores(self) -> Scores:
+    def scores(self) -> events.Scores:
         return self.evaluation.scores
 
 
 @dataclass(eq=False)
 class Run:
-    proposal: Proposed
-    losses: dict[int, Scores] = field(default_factory=dict)  # by epoch
+    proposal: events.Proposed
+    losses: dict[int, events.Scores] = field(default_factory=dict)  # by epoch
     validations: dict[int, Scored] = field(default_factory=dict)  # by epoch
     arrivals: dict[int, int] = field(default_factory=dict)  # by epoch: the entry that first gave its validation
     test: Scored | None = None  # on the study's present test pairs and metrics
     tests: list[Scored] = field(default_factory=list)  # all that it has had
-    ended: Ended | None = None
+    ended: events.Ended | None = None
     was_finished: bool = False  # it may since have been launched to be scored again, and may have failed at that
     retired: bool = False
     promoted: bool = False  # pruned once, and then given its full training after all
@@ -93,8 +79,8 @@ class Run:
             "ablation": f"seed {self.seed}",
             "train": f"run {proposal.number}",
         }[proposal.phase]
-        base = [proposal.base] if proposal.base != BASE and proposal.phase != "train" else []
-        row = [proposal.variant] if proposal.variant != BASE or proposal.phase == "ablation" else []
+        base = [proposal.base] if proposal.base != events.BASE and proposal.phase != "train" else []
+        row = [proposal.variant] if proposal.variant != events.BASE or proposal.phase == "ablation" else []
         return " / ".join([*base, *row, what])
 
     def lacks_work(self, test: bool) -> bool:
@@ -140,7 +126,7 @@ class Run:
     def merit_of(self, scored: Scored) -> float:
         return self.objective.merit(scored.scores[self.objective.name])
 
-    def test_under(self, declared: Declared, score_keys: Mapping[str, str]) -> Scored | None:
+    def test_under(self, declared: events.Declared, score_keys: Mapping[str, str]) -> Scored | None:
         """Its latest test on the declared pairs that has these scores. Any further scores are left out."""
         for test in reversed(self.tests):
             if declared.is_tested_by(test.evaluation) and score_keys.items() <= test.score_keys.items():
@@ -150,9 +136,9 @@ class Run:
 
 @dataclass
 class State:
-    declarations: list[Declared] = field(default_factory=list)
+    declarations: list[events.Declared] = field(default_factory=list)
     runs: dict[str, Run] = field(default_factory=dict)  # by id, in the order of their proposal, retired ones too
-    winners: dict[tuple[str, str], Chosen] = field(default_factory=dict)  # by base and variant
+    winners: dict[tuple[str, str], events.Chosen] = field(default_factory=dict)  # by base and variant
     same_as_base: dict[str, list[str]] = field(default_factory=dict)
     gpu_hours: float = 0
     updated: float = 0
@@ -160,11 +146,11 @@ class State:
     _groups: dict[tuple[str, str, str], list[Run]] = field(default_factory=lambda: defaultdict(list))
 
     @property
-    def declared(self) -> Declared:
+    def declared(self) -> events.Declared:
         return self.declarations[-1]
 
     @property
-    def study(self) -> StudySpec:
+    def study(self) -> events.StudySpec:
         return self.declared.study
 
     @property
@@ -178,35 +164,35 @@ class State:
     def active(self) -> list[Run]:
         return [run for run in self.runs.values() if not run.retired]
 
-    def runs_of(self, base: str, variant: str, phase: Phase) -> list[Run]:
+    def runs_of(self, base: str, variant: str, phase: events.Phase) -> list[Run]:
         """In order of number, then seed."""
         return list(self._groups[base, variant, phase])
 
-    def apply(self, entry: int, event: Event) -> None:
+    def apply(self, entry: int, event: events.Event) -> None:
         self.updated = event.time
         match event:
-            case Declared():
+            case events.Declared():
                 self._declare(entry, event)
-            case Proposed():
+            case events.Proposed():
                 self._propose(entry, event)
-            case Reported():
+            case events.Reported():
                 self._report(entry, event)
-            case Ended():
+            case events.Ended():
                 run = self._charge(entry, event)
                 run.was_finished, run.ended = run.is_trained, event
                 self._under_way.remove(event.run)
-            case Chosen():
+            case events.Chosen():
                 self.winners[event.base, event.variant] = event
-            case Matched():
+            case events.Matched():
                 self.same_as_base[event.base] = event.variants
-            case Retired():
+            case events.Retired():
                 for run in (self.runs[name] for name in event.runs):
                     run.retired, run.last_entry = True, entry
                     self._group(run).remove(run)
                 for winner in event.winners:
                     del self.winners[winner]
 
-    def _declare(self, entry: int, event: Declared) -> None:
+    def _declare(self, entry: int, event: events.Declared) -> None:
         self.declarations.append(event)
         self.same_as_base.clear()
         self._under_way.clear()
@@ -222,7 +208,7 @@ class State:
             if (test := run.test_under(event, run.proposal.score_keys)) != run.test:
                 run.test, run.last_entry = test, entry
 
-    def _propose(self, entry: int, event: Proposed) -> None:
+    def _propose(self, entry: int, event: events.Proposed) -> None:
         run = self.runs.setdefault(event.run, Run(event, retired=True))
         promoted = run.status == "pruned" and not run.retired
         self._activate(entry, run, event)
@@ -235,14 +221,14 @@ class State:
         if not run.settled:
             self._under_way.add(run.id)
 
-    def _activate(self, entry: int, run: Run, proposal: Proposed) -> None:
+    def _activate(self, entry: int, run: Run, proposal: events.Proposed) -> None:
         """Makes it an active run of the proposal's row."""
         if not run.retired:
             self._group(run).remove(run)
         run.proposal, run.retired, run.last_entry = proposal, False, entry
         insort(self._group(run), run, key=lambda run: (run.proposal.number, run.seed))
 
-    def _report(self, entry: int, event: Reported) -> None:
+    def _report(self, entry: int, event: events.Reported) -> None:
         run = self._charge(entry, event)
         run.device = event.device
         run.losses |= event.losses
@@ -258,7 +244,7 @@ class State:
     def _group(self, run: Run) -> list[Run]:
         return self._groups[run.proposal.base, run.proposal.variant, run.proposal.phase]
 
-    def _charge(self, entry: int, event: Reported | Ended) -> Run:
+    def _charge(self, entry: int, event: events.Reported | events.Ended) -> Run:
         run = self.runs[event.run]
         run.seconds += event.seconds
         run.last_entry = entry

@@ -4,9 +4,11 @@ import io
 import math
 from dataclasses import dataclass
 
+import numpy as np
 from PIL import Image
 
 from sketchlab.analysis.search import best_run
+from sketchlab.images import encode_png
 from sketchlab.metrics import GAIN
 from sketchlab.record.journal import Record
 from sketchlab.record.state import Run, Scored
@@ -81,17 +83,8 @@ def _of_the_variants(record: Record, base: str) -> Gallery | None:
 def _cut(record: Record, scored: Scored) -> list[list[bytes]]:
     """Each face's input, drawing and reference. Empty if the strip is gone, as in a record shared without faces."""
     try:
-        strip = Image.open(io.BytesIO(record.samples(scored))).convert("RGB")
+        strip = np.asarray(Image.open(io.BytesIO(record.samples(scored))).convert("RGB"))
     except OSError:
         return []
-    width, height = strip.width // len(scored.evaluation.shown), strip.height // len(STRIP_ROWS)
-    return [
-        [_png(strip.crop((left, top, left + width, top + height))) for top in range(0, strip.height, height)]
-        for left in range(0, strip.width, width)
-    ]
-
-
-def _png(tile: Image.Image) -> bytes:
-    file = io.BytesIO()
-    tile.save(file, "PNG")
-    return file.getvalue()
+    faces = np.array_split(strip, len(scored.evaluation.shown), axis=1)
+    return [list(map(encode_png, np.array_split(face, len(STRIP_ROWS)))) for face in faces]

@@ -7,7 +7,7 @@ import pyarrow.parquet as pq
 
 from sketchlab.analysis.progress import latest_single_run
 from sketchlab.analysis.search import best_run
-from sketchlab.record.journal import Record
+from sketchlab.record.journal import RESULTS, Record
 from sketchlab.record.run_files import GENERATOR, MODEL_FILES, ORIGIN
 from sketchlab.report import frames
 from sketchlab.report.cells import text_tables
@@ -23,7 +23,7 @@ OWN_FIGURE = re.compile(r"(forest|learning|search|tradeoff)\d*-.+\.pdf")
 def write_views(record: Record) -> None:
     if not record.state.declarations:
         return
-    with record.folder.staged("results.parquet") as path:
+    with record.folder.staged(RESULTS) as path:
         pq.write_table(frames.evaluations(record.state), path)
     write_best(record)
     if latest_single_run(record.state) is None:
@@ -34,9 +34,8 @@ def write_views(record: Record) -> None:
 def _write_tables(record: Record) -> None:
     texts = {}
     if found := text_tables(record.state):
-        texts = dict(
-            zip(TABLES, (markdown(found), latex(found), frames.as_csv(frames.ablation(record.state))), strict=True)
-        )
+        forms = markdown(found), latex(found), frames.as_csv(frames.ablation(record.state))
+        texts = dict(zip(TABLES, forms, strict=True))
     if by_set := frames.by_set(record.state):
         texts[TABLE_BY_SET] = frames.as_csv(by_set)
     for name in (*TABLES, TABLE_BY_SET):

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 
 from sketchlab.data.dataset import Dataset
@@ -28,11 +29,8 @@ class SharedFiles:
         """Downloads the files if this machine lacks them, and returns the path of the first."""
         if (copies := self.copies) is None:
             return self.files[0]
-
-        def fetch(name: str) -> Path:
-            return cached_file(f"received/{Path(copies.path).name}/{name}", lambda path: copies.download(name, path))
-
-        first, *_ = [fetch(path.name) for path in self.files]
+        home = f"received/{Path(copies.path).name}"
+        first, *_ = [cached_file(f"{home}/{path.name}", partial(copies.download, path.name)) for path in self.files]
         return first
 
 
@@ -49,10 +47,8 @@ class Assets:
         data, networks = SharedFiles((dataset.path,)), {}
         for source, found in (weights or {}).items():
             files = SharedFiles(found.files)
-            networks[source] = (
-                found.label,
-                files.uploaded_to(shared_folder, f"weights-{found.digest()}") if shared_folder else files,
-            )
+            files = files.uploaded_to(shared_folder, f"weights-{found.digest()}") if shared_folder else files
+            networks[source] = found.label, files
         return Assets(data.uploaded_to(shared_folder, dataset.path.stem) if shared_folder else data, networks)
 
     def unpack(self) -> Dataset:

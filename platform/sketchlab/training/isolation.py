@@ -74,13 +74,8 @@ class _Rendezvous:
     def join(self, group: ProcessGroup) -> None:
         timeout = timedelta(seconds=self.timeout)
         store = TCPStore(os.environ["MASTER_ADDR"], int(os.environ["MASTER_PORT"]), timeout=timeout)
-        dist.init_process_group(
-            self.backend,
-            store=PrefixStore(self.prefix, store),
-            rank=group.rank,
-            world_size=group.size,
-            timeout=timeout,
-        )
+        ours = PrefixStore(self.prefix, store)
+        dist.init_process_group(self.backend, store=ours, rank=group.rank, world_size=group.size, timeout=timeout)
 
 
 def execute_isolated(task: Task, group: ProcessGroup, timeout: float) -> Generator[Message, None, None]:

@@ -136,8 +136,8 @@ class Trainer:
                 checkpoint_due = time.monotonic() + checkpoint_interval(settings.train, time.monotonic() - began)
 
         if validator is None:
-            one_pair = Evaluator(self.dataset, "val", self.splits.train[:1], settings, group)
-            if one_pair.draw(Predictor(settings, kept, last))[0].is_blank:
+            a_few = Evaluator(self.dataset, "val", self.splits.train[:8], settings, group)
+            if all(drawing.is_blank for drawing in a_few.draw(Predictor(settings, kept, last))):
                 return "its drawings were blank"
             state.best_epoch, state.best_weights = last, kept.state_dict()
         if not state.best_weights:
