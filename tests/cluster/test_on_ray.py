@@ -1,6 +1,7 @@
 """Studies on real Ray clusters."""
 
 import json
+import re
 import shutil
 import sys
 from contextlib import closing, suppress
@@ -45,8 +46,9 @@ def test_the_bare_job_runs_the_demo_and_an_uploaded_job_runs_its_own_code(cluste
     checkout = cluster.folder / "checkout"
     for part in ("jobs", "models", "platform", "search_spaces"):
         shutil.copytree(ROOT / part, checkout / part)
-    demo = checkout / "search_spaces/demo.yaml"  # its further seeds would only repeat the first
-    demo.write_text(demo.read_text().replace("seeds: 3", "seeds: 1"))
+    demo = checkout / "search_spaces/demo.yaml"  # further trials, validations and seeds would add only time
+    for key, value in {"trials": 2, "top": 1, "every": 6, "seeds": 1}.items():
+        demo.write_text(re.sub(rf"\b{key}: \d+", f"{key}: {value}", demo.read_text()))
     cluster.start_head(2, jobs=True, cwd=checkout, env={"SKETCHLAB_OUT": str(out)})
     with cluster.without_forking():
         log = cluster.spawn([BIN / "ray", "job", "submit", "jobs/ablation.py"], cwd=checkout).ends(seconds=900)
