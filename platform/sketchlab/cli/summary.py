@@ -11,6 +11,7 @@ from sketchlab.cli.common import print_json, print_table, print_text_table
 from sketchlab.errors import some
 from sketchlab.metrics import in_order
 from sketchlab.progress import duration
+from sketchlab.record.journal import RESULTS
 from sketchlab.record.state import Run, State
 from sketchlab.report import findings, frames, words
 from sketchlab.report.cells import text_table, text_tables
@@ -96,7 +97,7 @@ def _print_single_run(run: Run, state: State) -> None:
 
 def _print_places(folder: Folder) -> None:
     bases = (folder / "best").names()
-    names = [name for name in (PAGE, *TABLES, TABLE_BY_SET, "results.parquet") if folder.has(name)]
+    names = [name for name in (PAGE, *TABLES, TABLE_BY_SET, RESULTS) if folder.has(name)]
     print(f"\nResults are in {folder}: {', '.join([*names, *(f'best/{base}' for base in bases)])}")
     print(f"Open MLflow with: sketchlab ui --out {shlex.quote(folder.label.rpartition('/')[0] or '/')}")
 

@@ -46,7 +46,7 @@ def read_tensors(folder: Folder, name: str) -> tuple[dict[str, Tensor], dict[str
         raise damaged from None
     if note["format"] > FORMAT:
         raise UserError(f"{folder}/{name} was written by a newer sketchlab. Upgrade to read it.")
-    if note.get("checksum", _checksum(tensors)) != _checksum(tensors):
+    if "checksum" in note and note["checksum"] != _checksum(tensors):
         raise damaged
     return tensors | {key: tensors[key].permute(0, 3, 1, 2) for key in note.get("channels_last", [])}, note
 

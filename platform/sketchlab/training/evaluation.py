@@ -145,9 +145,7 @@ class Evaluator:
 
 def _is_blank(drawing: Pixels, reference: Pixels) -> bool:
     """It has one grey level. Or it is saturated: it has only pure black and white, where the reference has greys."""
-    ours, theirs = (
-        np.bincount(grey(image).ravel(), minlength=256) / grey(image).size for image in (drawing, reference)
-    )
+    ours, theirs = (np.bincount(image.ravel(), minlength=256) / image.size for image in map(grey, (drawing, reference)))
     return bool(ours.max() >= BLANK_SHARE or ours[[0, 255]].sum() >= BLANK_SHARE > theirs[[0, 255]].sum())
 
 
