@@ -1,3 +1,4 @@
+import gc
 import os
 from contextlib import closing
 from dataclasses import dataclass
@@ -10,6 +11,8 @@ from machines import QUIET, Cluster, ForkServer
 from sketchlab.cli.app import main
 
 SHARED = Path(__file__).parents[2] / "shared"
+
+gc.set_threshold(50_000)  # at the default of 700, a tenth of the time goes on walking the libraries' objects
 
 
 @pytest.hookimpl(trylast=True)

@@ -48,6 +48,7 @@ def serve(folder):
     listener.bind(str(folder / "socket"))
     listener.listen(128)
     print("listening", flush=True)  # callers may queue up while the libraries are imported
+    gc.set_threshold(50_000)
     for name in PRELOADED:
         importlib.import_module(name)
     assert not NEVER_PRELOADED & sys.modules.keys()

@@ -4,6 +4,7 @@ Python imports this file at start-up, since the test clusters have its folder on
 as a proxy for its fork: it passes signals on, and ends with the fork's status. If it is killed, so is the fork.
 """
 
+import gc
 import itertools
 import json
 import os
@@ -45,6 +46,8 @@ def hand_over(address, arguments):
         status = int(server.recv(32) or 1)
     os._exit(status if status >= 0 else 128 - status)
 
+
+gc.set_threshold(50_000)  # speeds up the imports of every process that is not handed over
 
 # Without the interpreter's own options, such as -B.
 arguments = list(itertools.dropwhile(lambda word: word.startswith("-") and word != "-c", sys.orig_argv[1:]))
