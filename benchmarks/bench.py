@@ -23,6 +23,7 @@ PARTS = {
     "full_run": "full_run",
     "early_stopping": "search",
     "commands": "commands",
+    "runs_needed": "runs_needed",
 }
 
 

@@ -27,6 +27,7 @@ SETTINGS = {
     "train.epochs": 1,
     "train.batch": 128,
     "eval.metrics": ["scoot", "fsim"],
+    "eval.gain": ["scoot", "fsim"],
 }
 
 

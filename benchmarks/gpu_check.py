@@ -40,7 +40,13 @@ from sketchlab.training.losses import perceptual_on
 from sketchnets.ops.deformable import deformable_conv
 
 CPU = torch.device("cpu")
-SMALL = {"model.width": 4, "data.size": "40x36", "train.precision": "float32", "eval.metrics": "scoot,fsim"}
+SMALL = {
+    "model.width": 4,
+    "data.size": "40x36",
+    "train.precision": "float32",
+    "eval.metrics": "scoot,fsim",
+    "eval.gain": "scoot,fsim",
+}
 # Eleven pairs in twos end each epoch on a short batch, and the second epoch has another learning rate.
 SMALL |= {"train.batch": 2, "train.epochs": 2, "train.decay": 0.5, "train.ema": 0.9}
 PAIRS = 11

@@ -30,7 +30,13 @@ TIMEOUT_SECONDS = 90  # for any one measurement, compiling included
 STEPS_TIMED = 20
 
 # On CUHK, a run validates 13 pairs after 750 steps. In the same proportion, these validate 3 after 180.
-SHORT_RUN = {"train.epochs": 8, "eval.every": 4, "data.val": 0.06, "eval.metrics": "scoot,fsim"}
+SHORT_RUN = {
+    "train.epochs": 8,
+    "eval.every": 4,
+    "data.val": 0.06,
+    "eval.metrics": "scoot,fsim",
+    "eval.gain": "scoot,fsim",
+}
 
 
 def print_rows(baseline, device):

@@ -80,7 +80,7 @@ class Ours:
         return None
 
     def report(self, trial, epoch, gain):
-        trial.validations[epoch] = Scored(epoch, Evaluation.model_construct(scores={"gain": gain}), 0, 0)
+        trial.validations[epoch] = Scored(epoch, Evaluation.model_construct(scores={"gain": gain}, gains={}), 0, 0)
         trial.losses[epoch] = {}
         trial.last_entry = next(self._entries)
         trial.arrivals.setdefault(epoch, trial.last_entry)

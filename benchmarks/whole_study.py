@@ -15,7 +15,13 @@ TINY_TRIALS = 100
 
 # Both models at the papers' size and width. Both sides train every run to its end, so the work is the same.
 STUDY = {
-    "base": {"train.epochs": 2, "data.val": 0.2, "data.fit": "resize", "eval.metrics": ["scoot", "fsim"]},
+    "base": {
+        "train.epochs": 2,
+        "data.val": 0.2,
+        "data.fit": "resize",
+        "eval.metrics": ["scoot", "fsim"],
+        "eval.gain": ["scoot", "fsim"],
+    },
     "search": {"trials": 2, "space": SPACE, "early_stopping": False, "confirm": {"top": 1}},
     "ablation": {"seeds": 1},
     "bases": {
@@ -35,7 +41,7 @@ def run_ours(folder, study, faces):
 def overhead(baseline, folder):
     """The stock trial does nothing at all. Ours builds a model, takes a step, validates and saves."""
     least = {"model": {"name": "cgan", "width": 1}, "data": {"size": 16, "val": 0.3}, "train": {"epochs": 1}}
-    least["eval"] = {"size": 16, "metrics": ["scoot", "fsim"]}
+    least["eval"] = {"size": 16, "metrics": ["scoot", "fsim"], "gain": ["scoot", "fsim"]}
     search = {"trials": TINY_TRIALS, "space": SPACE, "confirm": {"top": 1}}
     study = {"base": least, "search": search, "resources": ONE_CPU | {"concurrency": 1}}
     _, state = run_ours(folder, study, write_faces(folder / "faces", 3, 1))

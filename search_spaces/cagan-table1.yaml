@@ -8,10 +8,13 @@ base:
   data: {val: 0}
   eval: {metrics: [scoot, fsim, fid, nlda]}
 ablation:
-  variants:
-    masks only: {model.inputs: masks}
+  # The paper's claims are that masks and the loss each help, and that stacking helps with or without them.
+  factors:
     image + masks: &masks {model.inputs: both}
     compositional loss: &loss {loss.pixel: compositional}
+  compare: [[SCA-GAN, CA-GAN]]
+  variants:
+    masks only: {model.inputs: masks}
     # Not in the paper. The loss sums over 8 components, which makes it 5.9 times as strong as L1, and 7.6 times for a
     # 250x200 face padded to 256x256, since L1 is also averaged over the padding. With λ = 10 / 7.6, only the weighting
     # differs from the base. Scale this λ too if you change the base's; with data.fit=resize it is 1.695.

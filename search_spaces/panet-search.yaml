@@ -11,9 +11,8 @@ search:
     loss.lambda: {log: [10, 300]}
     loss.ssim: {choice: [0, 10, 100]}
     train.lr: {log: [5e-5, 1e-3]}
-    train.ema: {choice: [0, 0.999]}
 ablation:
   variants:
-    untuned: {model.regions: [3, 4, 5], loss.lambda: 100, loss.ssim: 100, train.lr: 2e-4, train.ema: 0}
+    untuned: {model.regions: [3, 4, 5], loss.lambda: 100, loss.ssim: 100, train.lr: 2e-4}
     no CAPM: {model.regions: []}
     plain decoder: {model.deformable: false}

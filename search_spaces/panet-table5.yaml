@@ -15,6 +15,8 @@ ablation:
     grids 3,4: {model.regions: [3, 4]}
     grids 4,5: {model.regions: [4, 5]}
     grids 3,4,5,6: {model.regions: [3, 4, 5, 6]}
+  # The paper also claims that a second grid improves on the first.
+  compare: [["grids 3,4", grid 3], ["grids 4,5", grid 4]]
   published:
     PANet Table 5, WildSketch:
       base: {scoot: 37.28}

@@ -20,6 +20,7 @@ TINY = {
     "train.batch": 16,
     "train.precision": "float32",
     "eval.metrics": ["scoot", "fsim"],
+    "eval.gain": ["scoot", "fsim"],
     "eval.every": 1,
     "eval.size": "32x32",
 }

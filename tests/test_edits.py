@@ -279,7 +279,7 @@ def test_a_metric_over_the_set_gets_all_the_pairs(lab, tmp_path):
     from sketchlab.record.run_files import read_drawings
 
     run = lab.run({"eval.metrics": ["my_nets:Spread"]}).state.runs_of("base", "base", "ablation")[0]
-    [archive] = tmp_path.glob(f"s/runs/{run.id}/*.zip")
+    [archive] = tmp_path.glob(f"s/runs/{run.id}/*-32x32.zip")
     drawings, _ = read_drawings(Folder.at(archive.parent), archive.name)
     assert run.test.scores["spread"] == np.std([drawing.pixels() for drawing in drawings], 0).mean() > 0
 
@@ -359,3 +359,16 @@ def test_code_whose_steps_never_repeat_is_not_stale_for_that(lab):
     study = {"name": "random", "base": BASE}
     lab.edit(("self.stem(image)", "self.stem(image + self.training * np.random.default_rng().uniform(-9, 9))"))
     assert lab.run(study=study).state.gpu_hours == lab.run(study=study).state.gpu_hours
+
+
+def test_other_parts_of_gain_mean_scoring_unless_gain_chose_the_checkpoint(tmp_path):
+    study, parts = {"name": "s", "base": TINY, "objective": "scoot"}, {"eval.gain": ["FSIM"]}
+    [before] = run_without_ray(study, tmp_path).state.active()
+    [after] = run_without_ray(study, tmp_path, parts).state.active()
+    assert (after.id, after.validations) == (before.id, before.validations)
+    assert after.test.scores["gain"] == pytest.approx(
+        after.test.scores["fsim"] / after.test.evaluation.untouched["fsim"]
+    )
+    run_without_ray(study | {"objective": "gain"}, tmp_path / "chosen")
+    with pytest.raises(UserError, match=r"eval.gain was \['scoot', 'fsim'\] and is now \['fsim'\]\n"):
+        run_without_ray(study | {"objective": "gain"}, tmp_path / "chosen", parts)

@@ -9,10 +9,9 @@ import pytest
 
 from own_code import working_in
 from pairs import write_pairs
-from report.scripted import WORSE_GAINS, Script, ablated, scores_at, searched
+from report.scripted import WORSE_GAINS, Script, ablated
 from sketchlab.analysis.ablation import tables
 from sketchlab.analysis.progress import is_finished
-from sketchlab.cli.summary import print_summary
 from sketchlab.errors import UserError
 from sketchlab.report.cells import text_tables, verdict_of
 from sketchlab.report.formats import markdown
@@ -86,7 +85,7 @@ def test_a_failed_run_of_the_base_helps_no_variant(tmp_path, failing):
 
 
 def test_a_failure_after_a_verdict_leaves_it_standing(tmp_path):
-    script = ablated(tmp_path, {"less": WORSE_GAINS, "open": (1.35, 1.28, 1.45)}, seeds={"min": 3, "max": 4})
+    script = ablated(tmp_path, {"less": WORSE_GAINS, "open": (1.3, 1.36, 1.53)}, seeds={"min": 3, "max": 4})
     script.run("ablation", 4, status="failed")
     assert verdicts(script.record.state) == {"base": "", "less": "this change hurts", "open": "incomplete"}
 
@@ -127,17 +126,6 @@ def test_black_pages_neither_help_nor_win_under_fid(tmp_path):
     wild = tables(state)[0].rows[1]
     assert wild.lost == {"diverged": 1}
     assert math.isnan(wild.scores["fid"].mean)
-
-
-@pytest.mark.parametrize(("table_fid", "winner_fid"), [(90.5, 80), (89.5, 99)])
-def test_the_caution_on_fid_rests_on_the_tables_own_runs(tmp_path, capsys, monkeypatch, table_fid, winner_fid):
-    fids = {1.44: winner_fid}
-    monkeypatch.setattr("report.scripted.scores_at", lambda gain: scores_at(gain) | {"fid": fids.get(gain, table_fid)})
-    script = searched(tmp_path, ablation={"seeds": 3})
-    script.seeds("base", (1.2, 1.3, 1.4))
-    print_summary(Results(script.record))
-    said = [line for line in capsys.readouterr().out.splitlines() if "FID prefers" in line]
-    assert ["to the drawings of toy (90.00 against 90.50)." in line for line in said] == [True] * (table_fid > 90)
 
 
 @pytest.mark.parametrize(
@@ -229,4 +217,5 @@ def test_a_test_pair_that_moves_to_another_set_is_scored_there(tmp_path, moved):
         gains = [gain for pair, gain in after.gains.items() if pair.startswith(f"{name}/")]
         assert len(gains) == sets.count(name)
         assert scores["gain"] == pytest.approx(sum(gains) / len(gains), rel=0.02)
-    assert after == by_set(sets, "fresh")
+    # The plain weights are not kept, so they cannot draw pairs that come in another order.
+    assert after.model_dump(exclude={"plain"}) == by_set(sets, "fresh").model_dump(exclude={"plain"})

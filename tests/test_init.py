@@ -7,6 +7,8 @@ from jsonschema import validate
 from own_code import working_in
 from pairs import write_pairs
 from sketchlab.config.load import load_study
+from sketchlab.config.plugins import metrics_of
+from sketchlab.config.resolve import resolve
 from sketchlab.config.schema import study_schema
 from sketchlab.errors import UserError
 from sketchlab.preflight import first_study
@@ -42,6 +44,12 @@ def init(cli, folder):
         return text, load_study("study.yaml").bases["base"], outcome.out
 
     return run
+
+
+def test_without_the_hub_the_first_study_needs_no_network(init, folder, monkeypatch):
+    monkeypatch.setattr(first_study, "VGG", "no/such/folder")
+    _, base, _ = init(write_pairs(folder / "faces", train=3))
+    assert not any(metric.network for metric in metrics_of(resolve(base.settings)).values())
 
 
 @pytest.mark.slow

@@ -16,7 +16,7 @@ CGAN, STACKED_CGAN, CAGAN, SCAGAN, PANET = 54_405_505, 108_812_034, 93_477_185, 
 PARAMETERS = {
     ("panet-table4", "base"): [PANET, 5_916_471, 5_802_369],
     ("panet-table5", "base"): [PANET, *[6_569_464] * 3, *[6_569_496] * 2, 6_569_560],
-    ("cagan-table1", "photo-to-sketch"): [CGAN, 54_410_625, CAGAN, CGAN, CGAN, CAGAN, STACKED_CGAN, SCAGAN],
+    ("cagan-table1", "photo-to-sketch"): [CGAN, 54_410_625, CGAN, CAGAN, STACKED_CGAN, SCAGAN, CAGAN, CGAN],
     ("compare", "base"): [CGAN, CAGAN, SCAGAN, PANET],
     ("paper-vs-released", "panet"): [8_351_575, PANET],
     ("paper-vs-released", "cagan"): [CAGAN, 93_491_905],
@@ -48,12 +48,12 @@ def test_table_one_has_the_papers_ticks_in_both_directions():
         assert [(row.model.inputs, row.loss.pixel, row.model.stages) for row in rows.values()] == [
             ("image", "l1", 1),
             ("masks", "l1", 1),
-            ("both", "l1", 1),
-            ("image", "compositional", 1),
             ("image", "compositional", 1),
             ("both", "compositional", 1),
             ("image", "l1", 2),
             ("both", "compositional", 2),
+            ("both", "l1", 1),
+            ("image", "compositional", 1),
         ]
         loss = rows["weighting alone"].loss
         face = F.pad(torch.ones(1, 1, 250, 200), (28, 28, 3, 3))  # a uniform error, and none in the padding

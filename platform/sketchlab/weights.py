@@ -66,15 +66,15 @@ def load_timm(name_or_path: str, setting: str) -> Any:
     return model.eval().requires_grad_(False)
 
 
-def find_weights(name_or_path: str, setting: str) -> Weights:
+def find_weights(name_or_path: str, setting: str, example: str = "timm/inception_v3.tv_in1k") -> Weights:
     if name_or_path in SUPPLIED:
         return SUPPLIED[name_or_path]
-    if path := _local_weights(name_or_path, setting):
+    if path := _local_weights(name_or_path, setting, example):
         return Weights.local(name_or_path, path)
     return Weights(name_or_path, _download(name_or_path, setting))
 
 
-def _local_weights(name_or_path: str, setting: str) -> Path | None:
+def _local_weights(name_or_path: str, setting: str, example: str) -> Path | None:
     """The weights file, given its own path or its folder's. None for a hub name."""
     path = Path(name_or_path).expanduser()
     weights = path / WEIGHTS if path.is_dir() else path
@@ -84,7 +84,7 @@ def _local_weights(name_or_path: str, setting: str) -> Path | None:
         return None
     raise UserError(
         f"There is no file {weights}. Set {setting} to a weights file, a folder with {WEIGHTS} and {CONFIG}, "
-        "or a hub name such as timm/inception_v3.tv_in1k."
+        f"or a hub name such as {example}."
     )
 
 

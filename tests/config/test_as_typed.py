@@ -179,4 +179,4 @@ def test_a_loaded_study_holds_plain_values(load):
     keys = "{train.lr: 5e-05, train.lr_d: 1.0e-4, loss.alpha: 0.70, data.flip: yes, data.size: 64, train.epochs: 1_0}"
     [base] = load(f"base: {keys}\n{SEARCH}  scale: {keys}\nablation: {{variants: {{v: {keys}}}}}").bases.values()
     plain = {"train.lr": 5e-05, "train.lr_d": 0.0001, "loss.alpha": 0.7, "data.flip": True, "data.size": 64}
-    assert base.settings == base.search_scale == base.rows["v"] == plain | {"train.epochs": 10}
+    assert base.settings == base.search_scale == base.ablation.variants["v"] == plain | {"train.epochs": 10}

@@ -18,7 +18,7 @@ def trial(number, searched, gains, status="finished", epochs=None):
     fields = {"run": str(number), "number": number, "searched": searched}
     run = Run(Proposed.model_construct(**fields, settings={"train.epochs": epochs or len(gains)}))
     for epoch, gain in enumerate(gains, 1):
-        run.validations[epoch] = Scored(epoch, Evaluation.model_construct(scores={"gain": gain}), 0, 0)
+        run.validations[epoch] = Scored(epoch, Evaluation.model_construct(scores={"gain": gain}, gains={}), 0, 0)
         run.losses[epoch], run.arrivals[epoch] = {}, next(ENTRIES)
     run.ended = Ended(run=run.id, status=status) if status else None
     return run

@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 from sketchlab.images import grey, list_files, read_picture
-from sketchlab.metrics import gain
+from sketchlab.metrics import METRICS
+from sketchlab.metrics import gain as gain_of
 from sketchlab.metrics.scorer import Scorer, summarise
 
 pytestmark = pytest.mark.slow
@@ -22,6 +23,10 @@ def read_folder(folder):
 
 def scored(references, candidates, metrics=("scoot", "fsim")):
     return summarise(Scorer(metrics).measure(zip(references, candidates, strict=True)))
+
+
+def gain(scores, untouched):
+    return gain_of(scores, untouched, [METRICS["scoot"], METRICS["fsim"]])
 
 
 def percent(scores):

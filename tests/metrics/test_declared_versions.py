@@ -10,6 +10,7 @@ from sketchlab.metrics import METRICS, gain
 from sketchlab.metrics.scorer import Scorer, summarise
 
 SCORES = {("scoot", 1): 0.15874452, ("fsim", 1): 0.63149598, ("fid", 1): 5.781449, ("nlda", 1): 0.22142857}
+SCORES |= {("ssim", 1): 0.17440872, ("lpips", 1): 0.269746, ("dists", 1): 0.237825, ("kid", 1): 0.0203492}
 
 
 def pairs():
@@ -28,8 +29,10 @@ def pairs():
 def test_a_metric_gives_the_score_of_its_version(metric):
     scorer = Scorer([metric], "timm/resnet18.a1_in1k")
     found = summarise(scorer.measure(pairs()))[metric.name]
-    assert found == pytest.approx(SCORES[metric.name, metric.version], rel=1e-4 if metric.uses_network else 1e-6)
+    assert found == pytest.approx(SCORES[metric.name, metric.version], rel=1e-4 if metric.network else 1e-6)
 
 
 def test_gain_is_the_one_that_recorded_runs_were_chosen_by():
-    assert gain({"scoot": 0.6, "fsim": 0.9}, {"scoot": 0.3, "fsim": 0.8}) == pytest.approx(1.5)
+    assert gain(
+        {"scoot": 0.6, "fsim": 0.9}, {"scoot": 0.3, "fsim": 0.8}, [METRICS["scoot"], METRICS["fsim"]]
+    ) == pytest.approx(1.5)

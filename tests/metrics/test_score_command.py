@@ -1,12 +1,15 @@
 import json
+import shutil
 
 import numpy as np
 import pytest
 from PIL import Image, PngImagePlugin
 
+from pairs import write_pairs
 from sketchlab.data.dataset import prepare
 from sketchlab.images import encode_png, grey, resize, rgb, to_pillow
 from sketchlab.metrics.scorer import Scorer, summarise
+from studies import TINY, run_without_ray
 
 RESNET = "timm/resnet18.a1_in1k"
 
@@ -198,3 +201,20 @@ def test_fid_is_the_studys(cli, tmp_path, case, monkeypatch):
         assert (refused.status, "--direction" in refused.err) == (2, True)
         command += ["--direction", "sketch-to-photo"]
     assert json.loads(cli(*command).out)["fid"] == summarise(Scorer(["fid"], RESNET).measure(pairs))["fid"]
+
+
+def test_with_the_inputs_it_gives_the_gain_that_a_study_gives(cli, tmp_path):
+    faces = write_pairs(tmp_path / "faces", train=8)
+    keys = TINY | {"eval.size": None, "eval.gain": "scoot,ssim,lpips"}
+    record = run_without_ray({"name": "s", "base": keys}, tmp_path, data=faces)
+    [run] = record.state.active()
+    [archive] = (each for each in record.run_folder(run.id).local.glob("*.zip") if "plain" not in each.name)
+    shutil.unpack_archive(archive, tmp_path / "drawn")
+    arguments = "score", faces / "test/sketches", tmp_path / "drawn", "--input", faces / "test/photos"
+    found = json.loads(cli(*arguments, "--json").out)
+    assert {name: found[name] for name in run.test.scores} == pytest.approx(run.test.scores)
+    assert f"{found['gain']:.4f}" in cli(*arguments).out
+    only = json.loads(cli(*arguments, "--gain", "FSIM", "--metrics", "gain", "--json").out)
+    assert only["gain"] == pytest.approx(found["fsim"] / found["untouched"]["fsim"])
+    refused = cli(*arguments[:3], "--metrics", "gain")
+    assert (refused.status, "--input" in refused.err) == (2, True)

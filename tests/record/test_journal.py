@@ -27,11 +27,11 @@ def test_a_record_reads_back_as_it_was_written_nan_included(tmp_path):
     written = run_without_ray(study, tmp_path)
     assert repr(outcomes(Record(written.folder))) == repr(outcomes(written))
     for entry in tmp_path.glob("s/record/*.json"):  # plain JSON, with a version
-        assert json.loads(entry.read_text(), parse_constant=pytest.fail)["format"] == 3
+        assert json.loads(entry.read_text(), parse_constant=pytest.fail)["format"] == 4
 
 
 @pytest.mark.parametrize(
-    ("content", "message"), [(None, "is missing"), ('{"form', "is damaged"), ('{"format": 4}', "newer sketchlab")]
+    ("content", "message"), [(None, "is missing"), ('{"form', "is damaged"), ('{"format": 5}', "newer sketchlab")]
 )
 def test_a_record_that_cannot_be_trusted_is_refused(folder, content, message):
     with writing(folder) as record:

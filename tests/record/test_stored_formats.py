@@ -11,6 +11,7 @@ import torch
 
 import sketchlab
 from own_code import working_in
+from sketchlab.analysis.ablation import tables
 from sketchlab.analysis.progress import is_finished
 from sketchlab.config.resolve import resolve
 from sketchlab.data.dataset import prepare
@@ -25,6 +26,7 @@ from sketchlab.training.gan import Gan
 from studies import run_without_ray
 
 HERE = Path(__file__).parent
+AS_BEFORE = {"train.ema": 0, "eval.gain": "scoot,fsim"}  # as the changelog says
 
 
 @pytest.mark.slow
@@ -58,7 +60,7 @@ def resumable(stored, tmp_path):
     return working_in(tmp_path / "mine", {name: (folder / name).read_text() for name in ("old.yaml", "my_nets.py")})
 
 
-@pytest.mark.parametrize("stored", ["format-2-released", "format-3"])
+@pytest.mark.parametrize("stored", ["format-2-released", "format-3", "format-4"])
 def test_a_released_study_gives_the_same_table_and_pictures(stored, cli, tmp_path):
     with resumable(stored, tmp_path) as folder:
         assert cli("report", "old", "--out", folder).status == 0
@@ -68,13 +70,14 @@ def test_a_released_study_gives_the_same_table_and_pictures(stored, cli, tmp_pat
     assert np.abs(drawing.astype(int) - read_picture(HERE / stored / "drawing.png")).max() <= 1
 
 
-@pytest.mark.parametrize("stored", ["format-2-released", "format-3"])
+@pytest.mark.parametrize("stored", ["format-2-released", "format-3", "format-4"])
 def test_a_released_study_resumes_and_trains_only_what_it_lacks(stored, tmp_path):
     with resumable(stored, tmp_path) as folder:
         before = Record(Folder.at(folder / "old"))
         *finished, unfinished = before.state.active()
         assert {run.proposal.settings["model.name"] for run in finished} == {"cgan", "my_nets:Net"}
-        after = run_without_ray("old.yaml", folder)
+        keys = {} if stored == "format-4" else AS_BEFORE
+        after = run_without_ray("old.yaml", folder, keys)
         assert [run.id for run in after.state.active()] == list(before.state.runs)
         assert is_finished(after.state)
         assert [after.state.runs[run.id].validations for run in finished] == [run.validations for run in finished]
@@ -83,7 +86,7 @@ def test_a_released_study_resumes_and_trains_only_what_it_lacks(stored, tmp_path
         # From now on, only the definitions that a run reaches count.
         with (folder / "my_nets.py").open("a") as file:
             file.write("\nclass Unused: ...\n")
-        again = run_without_ray("old.yaml", folder).state
+        again = run_without_ray("old.yaml", folder, keys).state
         assert [run.validations for run in again.active()] == [run.validations for run in after.state.active()]
 
 
@@ -92,7 +95,7 @@ def test_a_released_study_whose_own_code_has_changed_since_is_stale(tmp_path):
         nets = folder / "my_nets.py"
         nets.write_text(nets.read_text().replace("0.5", "0.6"))
         with pytest.raises(UserError, match="2 runs: the training code changed"):
-            run_without_ray("old.yaml", folder, keep_stale=True)
+            run_without_ray("old.yaml", folder, AS_BEFORE, keep_stale=True)
 
 
 def test_a_study_that_an_earlier_release_trained_differently_is_stale(tmp_path):
@@ -101,4 +104,11 @@ def test_a_study_that_an_earlier_release_trained_differently_is_stale(tmp_path):
     base = document["bases"]["base"]
     study = {"name": "old", "base": base["settings"], "search": base["search"], "ablation": base["ablation"]}
     with pytest.raises(UserError, match="training version was 0 and is now"):
-        run_without_ray(study, tmp_path)
+        run_without_ray(study, tmp_path, AS_BEFORE)
+
+
+def test_an_earlier_study_is_not_judged_by_the_new_gain_and_is_told_its_own(tmp_path):
+    with resumable("format-2-released", tmp_path) as folder:
+        assert tables(Record(Folder.at(folder / "old")).state)[0].gain_parts == ["scoot", "fsim"]
+        with pytest.raises(UserError, match=r"train.ema was 0.0 .*eval.gain was \['scoot', 'fsim'\]"):
+            run_without_ray("old.yaml", folder)

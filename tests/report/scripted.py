@@ -25,6 +25,7 @@ def scores_at(gain):
 class Script:
     sets = None  # by pooled set: how far its gain lies above the whole's
     epoch_seconds = 90
+    settings = None  # further ones of every run
     lower_is_better = ()  # the user's metrics for which that is so
 
     def __init__(self, out, name="toy", objective="gain", network="timm/tiny", budget=None, **parts):
@@ -54,7 +55,9 @@ class Script:
         """A run of two epochs that scores `gain` in the first and less in the second."""
         name = f"run-{len(self.record.state.runs) + 1}"
         settings = {"train.seed": number, "train.epochs": 2, "train.precision": "float32"}
-        settings |= {"data.direction": "photo-to-sketch", "model.regions": [3, 4]} | (searched or {})
+        settings |= (
+            {"data.direction": "photo-to-sketch", "model.regions": [3, 4]} | (self.settings or {}) | (searched or {})
+        )
         place = {"base": "base", "phase": phase, "variant": variant, "number": number, "seed_offset": number}
         objective = self.record.state.objective
         keys = {"objective": objective.name, "lower_is_better": objective.lower_is_better}
@@ -85,13 +88,20 @@ class Script:
         found = {"score": score, "confirmed": True, "importance": {"train.lr": 1.0}}
         self.record.append(Chosen(base="base", variant=variant, run=run, search=search, **found))
 
+    def faces(self, gain):
+        return {"anna": gain, "bo": 0.5}
+
+    def plain(self, gain):
+        return {}
+
     def _report(self, run, epoch, split, gain, seconds):
         evaluation = Evaluation(
             split=split,
             scores=scores_at(gain),
             sets={name: scores_at(gain + lead) for name, lead in (self.sets or {}).items()},
             untouched=UNTOUCHED,
-            gains={"anna": gain, "bo": 0.5},
+            gains=self.faces(gain),
+            plain=self.plain(gain),
             shown=["anna", "bo"],
             worst=1,
             fid_network=self.network,

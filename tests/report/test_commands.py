@@ -1,10 +1,9 @@
 import json
-import re
 import shlex
 
 import pytest
 
-from report.scripted import SEARCH, WORSE_GAINS, Script, ablated, scores_at, searched
+from report.scripted import SEARCH, WORSE_GAINS, Script, ablated, searched
 from sketchlab.cli.summary import print_summary
 from sketchlab.config.yaml_text import parse_overrides
 from sketchlab.report.results import Results, find_record
@@ -71,26 +70,6 @@ def test_a_study_ends_with_its_best_settings_troubles_and_places(tmp_path, capsy
         f"sketchlab ui --out {tmp_path}\n",
     ):
         assert expected in text
-
-
-@pytest.mark.parametrize("slope", [-50, 0, 50], ids=["FID agrees", "FID is level", "FID disagrees"])
-def test_a_verdict_that_fid_contradicts_is_pointed_out(tmp_path, capsys, monkeypatch, slope):
-    monkeypatch.setattr("report.scripted.scores_at", lambda gain: scores_at(gain) | {"fid": 100 + slope * gain})
-    variants = {"worse": WORSE_GAINS, "better": (1.301, 1.4, 1.499), "unclear": (1.0, 1.6, 1.4)}
-    print_summary(Results(ablated(tmp_path, variants).record))
-    doubted = re.findall(r"FID contradicts the verdict on toy / (\w+)", capsys.readouterr().out)
-    assert doubted == (["worse", "better"] if slope > 0 else [])
-
-
-@pytest.mark.parametrize(("gain", "fid", "doubted"), [(1.2, 91, True), (1.2, 89, False), (0.9, 91, False)])
-@pytest.mark.parametrize("phase", ["search", "ablation"])
-def test_a_gain_that_fid_does_not_share_is_pointed_out(tmp_path, capsys, monkeypatch, phase, gain, fid, doubted):
-    monkeypatch.setattr("report.scripted.scores_at", lambda gain: scores_at(gain) | {"fid": fid})
-    script = Script(tmp_path, **({"search": SEARCH} if phase == "search" else {"ablation": {"seeds": 1}}))
-    script.run(phase, 1, gain, test=gain)
-    script.run(phase, 2, gain, test=float("nan"))
-    print_summary(Results(script.record))
-    assert ("FID prefers the untouched input to the drawings of toy" in capsys.readouterr().out) == doubted
 
 
 def test_printed_settings_can_be_pasted():

@@ -36,8 +36,8 @@ def awkward(tmp_path_factory):
 def test_a_cell_holds_mean_spread_difference_and_interval_in_percent(tmp_path):
     lines = lines_of(ablated(tmp_path, {"less": WORSE_GAINS}))
     assert lines["base"].scores[0] == ("32.50 ± 2.50",)
-    # The differences are -0.1 with a deviation of 0.001, and t is 4.303 on 2 degrees of freedom.
-    assert lines["less"].scores[-1] == ("1.2000 ± 0.0990", "Δ -0.1000", "[-0.1025, -0.0975]")
+    # The differences are -0.1 with a deviation of 0.001, and t is 5.643 on 2 degrees of freedom: three seeds spend 3%.
+    assert lines["less"].scores[-1] == ("1.2000 ± 0.0990", "Δ -0.1000", "[-0.1033, -0.0967]")
     assert lines["less"].scores[0][1] == "Δ -2.50"
     assert lines["untouched photo"].scores == [("20.00",), ("60.00",), ("90.00",), ("1.0000",)]
 
@@ -60,7 +60,7 @@ def test_verdicts_describe_the_change_whichever_way_the_objective_points(tmp_pat
         "undecided",
         "too few seeds",
     ]
-    assert re.fullmatch(r"about \d+ more seeds", lines["noisy"].verdict[1])
+    assert re.fullmatch(r"any effect is under [\d.]+; about \d+ more seeds", "; ".join(lines["noisy"].verdict[1:]))
 
 
 def test_a_row_decided_by_divergence_shows_its_lost_seeds_and_no_nan(tmp_path):

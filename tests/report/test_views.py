@@ -31,7 +31,13 @@ def test_parquet_has_a_row_for_each_evaluation_and_for_a_run_without_any(tmp_pat
     ]
     first = table.to_pylist()[0]
     assert (first["fid_network"], first["train.epochs"], first["model.regions"]) == ("timm/tiny", 2, "[3, 4]")
-    assert sorted(path.name for path in script.path.iterdir()) == ["best", "record", "results.parquet", "runs"]
+    assert sorted(path.name for path in script.path.iterdir()) == [
+        "best",
+        "faces.parquet",
+        "record",
+        "results.parquet",
+        "runs",
+    ]
 
 
 def test_a_setting_whose_type_differs_between_runs_still_makes_a_column(tmp_path):

@@ -26,6 +26,7 @@ from sketchlab.config.resolve import resolve
 from sketchlab.data.dataset import fitted, prepare
 from sketchlab.data.splits import split
 from sketchlab.record.keys import TRAINING_VERSION
+from sketchlab.training.averaging import decay_after
 from sketchlab.training.batches import Batches
 from sketchlab.training.distributed import ProcessGroup
 from sketchlab.training.gan import Gan
@@ -49,7 +50,7 @@ FACE = """
 
 # Three pairs in batches of two: each epoch ends on a short batch.
 SMALL = {"model.width": 2, "data.size": "28x26", "train.batch": 2, "train.epochs": 2, "train.seed": 7}
-SMALL |= {"train.precision": "float32", "loss.perceptual_layers": "relu1_1,relu2_1"}
+SMALL |= {"train.precision": "float32", "loss.perceptual_layers": "relu1_1,relu2_1", "train.ema": 0}
 CASES = {
     f"{name}, {preset}": {"model.name": name, "model.preset": preset}
     for name, family in FAMILIES.items()
@@ -63,6 +64,7 @@ CASES = {
         "data.direction": "sketch-to-photo",
     },
     "augmented and averaged": {"model.name": "cgan", "train.diffaugment": True, "train.ema": 0.2, "train.lr_d": 5e-4},
+    "averaged over the run": {"model.name": "cgan", "train.ema": "auto"},
     "own model and loss": {"model.name": "golden_nets:Net", "loss.own": "golden_nets:Term", "loss.own_weight": 3},
     "subclass": {"model.name": "golden_nets:Gated"},
 }
@@ -190,6 +192,11 @@ def test_four_steps_give_this_versions_gradients_and_weights(case, dataset, floa
             digests[f"{name} initial"] = digest(initial[name])
             digests[f"{name} gradient"] = digest({key: weight.grad for key, weight in weights.items()})
     assert_golden(case, digests)
+
+
+def test_a_long_run_is_averaged_as_in_this_version():
+    decays = [decay_after(step, "auto") for step in range(1, 5000)]
+    assert_golden("decays", {"decays": digest({"decays": torch.tensor(decays, dtype=torch.float64)})})
 
 
 def test_two_workers_get_this_versions_batches(dataset):

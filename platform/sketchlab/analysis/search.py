@@ -93,7 +93,7 @@ def comparable_metrics(state: State, evaluations: Iterable[Scored]) -> list[Metr
     ways = defaultdict(set)
     for scored in evaluations:
         for metric in map(state.metric, scored.scores):
-            network = scored.evaluation.fid_network if metric.uses_network else None
+            network = scored.evaluation.fid_network if metric.uses_fid_network else None
             ways[metric.name].add((scored.score_keys.get(metric.name), network))
     # A change to the objective makes runs stale, so it is always comparable.
     return [state.metric(name) for name in in_order(ways) if len(ways[name]) == 1 or name == state.study.objective]

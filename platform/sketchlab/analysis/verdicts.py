@@ -1,259 +1,155 @@
-"""Decides a comparison from paired seeds, with repeated confidence intervals (docs/verdicts.md).
-
-A comparison has two sides, each with one score for each seed. The treatment is what its weighted sum adds, and the
-control what it subtracts: for a variant, the variant's score and the base's."""
+"""Gives each comparison of a table its verdict, and says which rows need more seeds (docs/verdicts.md)."""
 
 import math
-from bisect import bisect_left, bisect_right
-from collections.abc import Sequence
+from bisect import bisect_left
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
-from functools import cache, cached_property
 
-import numpy as np
-from numpy.typing import NDArray
-from scipy.integrate import cumulative_trapezoid
-from scipy.special import bdtr, ndtr, stdtrit
+from scipy.special import bdtr, stdtr
 
-Floats = NDArray[np.float64]
+from sketchlab.analysis.estimates import Estimate, RowScores, Weights, collapses, estimates, without
+from sketchlab.analysis.looks import MIN_PAIRS, Design
 
-# Two-sided p-values, falling from 1 to 3e-12. Even steps in the normal score resolve the tail at any sample size.
-_P_VALUES: Floats = 2 * ndtr(-np.linspace(0, 7, 281))
-_ANGLE_COUNT = 160
-
-
-@cache
-def critical_t(level: float, pairs: int) -> float:
-    """The size of t statistic, on this many differences, whose two-sided p-value is `level`."""
-    return -float(stdtrit(pairs - 1, level / 2))
-
-
-@cache
-def quadratic_levels(looks: tuple[int, ...], error_rate: float) -> tuple[float, ...]:
-    """Each look's level when the error is spent as the square of the share of seeds run (Kim and DeMets)."""
-    spent = tuple(error_rate * (look / looks[-1]) ** 2 for look in looks)
-    return spending_levels(looks, spent)
-
-
-def spending_levels(looks: tuple[int, ...], spent: tuple[float, ...]) -> tuple[float, ...]:
-    """Two-sided levels at which a true null hypothesis is rejected by `looks[i]` with probability `spent[i]`."""
-    levels = [spent[0]]
-    stopped = np.zeros_like(_P_VALUES)  # the chance that an earlier look rejected, given each p-value now
-    for size in range(looks[0], looks[-1]):
-        boundary = critical_t(levels[-1], size) if size in looks else math.inf
-        stopped = _add_observation(stopped, size, boundary)
-        if size + 1 in looks:
-            look = len(levels)
-            levels.append(_level_that_spends(spent[look] - spent[look - 1], stopped))
-    return tuple(levels)
-
-
-def _add_observation(stopped: Floats, size: int, boundary: float) -> Floats:
-    """Carries the chance of having stopped from `size` observations to one more.
-
-    The newest observation holds a share sin²(angle) of the sum of squared deviations. That angle is independent of
-    the new t statistic, has density cos^(size - 2), and together with it gives the previous t statistic.
-    """
-    widest = min(math.pi / 2, 6 / math.sqrt(size))  # six standard deviations
-    angles = widest * ((2 * np.arange(_ANGLE_COUNT) + 1) / _ANGLE_COUNT - 1)
-    weights = np.cos(angles) ** (size - 2)
-    previous_t = np.abs(_t_grid(size + 1)[:, None] - np.sin(angles)) / np.cos(angles)
-    previous_t *= math.sqrt((size - 1) / (size + 1))
-    had_stopped = np.where(previous_t > boundary, 1.0, np.interp(previous_t, _t_grid(size), stopped))
-    return np.asarray(had_stopped @ weights / weights.sum())
-
-
-def _level_that_spends(error: float, stopped: Floats) -> float:
-    # A p-value is uniform, so a level spends the integral of the chance of still running, from 0 up to that level.
-    rising_p = _P_VALUES[::-1]
-    spent_by_level = cumulative_trapezoid(1 - stopped[::-1], rising_p, initial=0)
-    return float(np.interp(error, spent_by_level, rising_p))
-
-
-@cache
-def _t_grid(size: int) -> Floats:
-    return np.asarray(-stdtrit(size - 1, _P_VALUES / 2))
-
-
-MIN_PAIRS = 3
-SEEDS_PER_FORGIVEN_LOSS = 10  # otherwise one diverged run of a shared control would block every "hurts"
+SEEDS_PER_FORGIVEN_LOSS = 10  # otherwise one lost run of a shared control would block every "hurts"
+FUTILE = 0.05  # a comparison gets no more seeds if it has a smaller chance of being decided by `max_seeds`
 _LONGEST_FORECAST = 1000  # seeds
 
 
-@dataclass(frozen=True)
-class Design:
-    """The plan of an ablation. `error_rate` bounds the chance of a wrong verdict on any comparison, at any look."""
-
-    comparisons: int
-    min_seeds: int
-    max_seeds: int
-    margin: float
-    error_rate: float = 0.05
-
-    def __post_init__(self) -> None:
-        if self.comparisons < 1:
-            raise ValueError(f"comparisons is {self.comparisons}; use 1 or more.")
-        if not 1 <= self.min_seeds <= self.max_seeds:
-            raise ValueError(f"min_seeds is {self.min_seeds} and max_seeds {self.max_seeds}; use 1 <= min <= max.")
-        if not self.margin >= 0:
-            raise ValueError(f"margin is {self.margin}; use 0 or more.")
-        if not 0 < self.error_rate < 1:
-            raise ValueError(f"error_rate is {self.error_rate}; use a fraction between 0 and 1.")
-
-    @cached_property
-    def looks(self) -> tuple[int, ...]:
-        """The seed counts at which a comparison is judged. Later ones are sparser, since every look costs power."""
-        looks = []
-        seeds = max(self.min_seeds, MIN_PAIRS)
-        while seeds < self.max_seeds:
-            looks.append(seeds)
-            seeds += max(1, seeds // 4)
-        return (*looks, self.max_seeds)
-
-    @cached_property
-    def levels(self) -> tuple[float, ...]:
-        """The two-sided level of each look's interval."""
-        return quadratic_levels(self.looks, self.error_rate / self.comparisons)
-
-
 class Verdict(StrEnum):
-    """What the treatment is, against the control."""
+    """What a typical run of the treatment is, against one of the control."""
 
     BETTER = "better"
     WORSE = "worse"
     SAME = "same"
     UNDECIDED = "undecided"
     TOO_FEW = "too_few"
-    # These two do not follow from scores, so `compare` never gives them.
+    # These two do not follow from scores, so `judge` never gives them.
     INCOMPLETE = "incomplete"  # a run that it needs has failed
     IDENTICAL = "identical"  # its rows all train exactly like the base
 
 
+FINDINGS = (Verdict.BETTER, Verdict.WORSE)
+
+
 class LostRuns(StrEnum):
-    """The part that diverged runs played in a verdict."""
+    """The part that diverged, blank and collapsed runs played in a verdict."""
 
     NO_EFFECT = "no_effect"
-    DECIDED = "decided"  # one side diverges significantly more often, whatever the interval says
+    DECIDED = "decided"  # one side loses significantly more runs, whatever the interval says
     BLOCKED = "blocked"  # the surviving pairs were too few, or gave a verdict that the lost runs contradict
 
 
 @dataclass(frozen=True)
-class Decision:
-    """Where a comparison stands. The difference is treatment minus control, in the metric's own sign, or NaN."""
-
+class Decision(Estimate):
     verdict: Verdict
-    seeds: int  # that the verdict rests on
-    pairs: int  # of those, the seeds on which both sides gave a score
-    difference: float
+    lost_runs: LostRuns
+    sharers: int  # how many comparisons shared the error when it was decided, or share it now
     low: float
     high: float
-    next_look: int | None  # the seed count to train up to; None once decided or at `max_seeds`
-    more_seeds: int | None  # beyond `seeds`, to decide it if its mean and spread hold
-    lost_runs: LostRuns = LostRuns.NO_EFFECT
-    control_lost: int = 0
-    treatment_lost: int = 0
+    next_look: int | None  # the seed count to train up to; None if it is decided, futile or at `max_seeds`
+
+    @property
+    def largest_effect(self) -> float:
+        """The interval rules out any effect of a greater size."""
+        return max(abs(self.low), abs(self.high))
 
 
-@dataclass(frozen=True)
-class _Sample:
-    seeds: int
-    pairs: int
-    mean: float
-    deviation: float
-    control_lost: int
-    treatment_lost: int
+def judge(scores: RowScores, comparisons: Sequence[Weights], design: Design) -> list[Decision]:
+    """Holm's step-down: each finding passes its share of the error on to the comparisons that are left.
 
-
-def compare(
-    control: Sequence[float],
-    treatment: Sequence[float],
-    design: Design,
-    higher_is_better: bool = True,
-    balanced: bool = True,
-) -> Decision:
-    """Walks the looks in order, and stops at the first that decides or the last that both sides have reached.
-
-    Scores come in seed order. NaN (or infinity) marks a run that diverged. `balanced` says that both sides have
-    equally many rows. If not, the larger side loses more seeds by chance alone, so lost seeds may not decide.
+    Runs that collapsed count as lost, like those without a score. A comparison that is declared twice counts once.
     """
-    ended = min(len(control), len(treatment))
-    verdict, lost_runs = Verdict.TOO_FEW, LostRuns.NO_EFFECT
-    next_look: int | None = None
-    sample, level = None, math.nan
-    for look, look_level in zip(design.looks, design.levels, strict=True):
-        if look > ended:
-            next_look = look
+    names = [frozenset(weights.items()) for weights in comparisons]
+    left = dict(zip(names, comparisons, strict=True))
+    typical = without(scores, collapses(scores, design))
+    estimated = dict(zip(left, estimates(typical, list(left.values()), design), strict=True))
+    decisions: dict[object, Decision] = {}
+    while left:
+        sharers = max(1, sum(map(bool, left)))  # a comparison whose rows all equal the base has no weights
+        decisions |= {name: _decide(estimated[name], weights, design, sharers) for name, weights in left.items()}
+        still_open = {name: weights for name, weights in left.items() if decisions[name].verdict not in FINDINGS}
+        left = still_open if len(still_open) < len(left) else {}
+    return [decisions[name] for name in names]
+
+
+def seeds_needed(
+    scores: RowScores, comparisons: Sequence[Weights], design: Design, stuck: Collection[str] = ()
+) -> dict[str, int]:
+    """How many seeds each row should have by now. Nothing waits for the `stuck` rows, whose next run has failed.
+
+    Rows share their variance, so seeds are added in rounds. Otherwise the order in which runs end would matter.
+    """
+    compared = {row for weights in comparisons for row in weights}
+    needed = {row: design.looks[0] if row in compared else design.min_seeds for row in scores}
+    while all(len(scores[row]) >= count for row, count in needed.items() if row not in stuck):
+        following = next_round(scores, needed, comparisons, design)
+        if following == needed:  # after an edit to the study, rows may have further seeds, which count too
+            following = {row: max(count, len(scores[row])) for row, count in needed.items()}
+        if following == needed:
             break
-        sample, level = _summarise(control[:look], treatment[:look]), look_level
-        verdict, lost_runs = _judge(sample, level, design.margin, higher_is_better, balanced)
-        if verdict not in (Verdict.UNDECIDED, Verdict.TOO_FEW):
-            break
-    sample = sample or _summarise(control, treatment)
-    low, high = _bounds(sample, level)
-    foreseeable = verdict is Verdict.UNDECIDED and lost_runs is LostRuns.NO_EFFECT
+        needed = following
+    return needed
+
+
+def next_round(
+    scores: RowScores, seeds: dict[str, int], comparisons: Sequence[Weights], design: Design
+) -> dict[str, int]:
+    """Judges the table on so many seeds of each row, and takes the rows of the open comparisons to their next look."""
+    decisions = judge({row: scores[row][:count] for row, count in seeds.items()}, comparisons, design)
+    for weights, decision in zip(comparisons, decisions, strict=True):
+        seeds = seeds | {row: max(seeds[row], decision.next_look or 0) for row in weights}
+    return seeds
+
+
+def more_seeds(decision: Decision, design: Design) -> int | None:
+    """How many further seeds would decide it, if its difference and its deviation held."""
+    if decision.verdict is not Verdict.UNDECIDED or decision.lost_runs is not LostRuns.NO_EFFECT:
+        return None
+
+    def decides(seeds: int) -> bool:
+        half_width = last_half_width(decision.extended(seeds), design, decision.sharers)
+        return _read_interval(decision.difference, half_width, design.margin) is not Verdict.UNDECIDED
+
+    totals = range(decision.seeds + 1, _LONGEST_FORECAST + 1)
+    first = bisect_left(totals, True, key=decides)
+    return totals[first] - decision.seeds if first < len(totals) else None
+
+
+def last_half_width(estimate: Estimate, design: Design, sharers: int) -> float:
+    """At the level of the design's last look."""
+    return estimate.half_width(design.level(design.max_seeds, sharers), design.level(design.max_seeds))
+
+
+def _decide(estimate: Estimate, weights: Weights, design: Design, sharers: int) -> Decision:
+    low, high = estimate.interval(design, sharers)
+    # If one side has more rows, it loses more seeds by chance alone, so lost seeds may not decide.
+    balanced = 2 * sum(weight > 0 for weight in weights.values()) == len(weights)
+    verdict, lost_runs = _verdict(estimate, high - estimate.difference, design, sharers, balanced)
+    is_open = verdict in (Verdict.UNDECIDED, Verdict.TOO_FEW)
+    next_look = next((look for look in design.looks if look > estimate.seeds), None) if is_open else None
+    if next_look and (verdict, lost_runs) == (Verdict.UNDECIDED, LostRuns.NO_EFFECT):
+        next_look = next_look if _chance_of_a_verdict(estimate, design, sharers) >= FUTILE else None
     return Decision(
-        verdict=verdict,
-        seeds=sample.seeds,
-        pairs=sample.pairs,
-        difference=sample.mean,
-        low=low,
-        high=high,
-        next_look=next_look,
-        more_seeds=_forecast_more_seeds(sample, design) if foreseeable else None,
-        lost_runs=lost_runs,
-        control_lost=sample.control_lost,
-        treatment_lost=sample.treatment_lost,
+        **vars(estimate), verdict=verdict, lost_runs=lost_runs, sharers=sharers, low=low, high=high, next_look=next_look
     )
 
 
-def interval(control: Sequence[float], treatment: Sequence[float], design: Design) -> tuple[float, float, float]:
-    """The difference, low and high on exactly these seeds, at the level of the last look that they reach."""
-    sample = _summarise(control, treatment)
-    reached = bisect_right(design.looks, sample.seeds)
-    return sample.mean, *_bounds(sample, design.levels[reached - 1] if reached else math.nan)
-
-
-def _summarise(control: Sequence[float], treatment: Sequence[float]) -> _Sample:
-    differences = []
-    control_lost = treatment_lost = 0
-    for control_score, treatment_score in zip(control, treatment, strict=False):
-        if math.isfinite(control_score) and math.isfinite(treatment_score):
-            differences.append(float(treatment_score) - float(control_score))
-        else:
-            control_lost += not math.isfinite(control_score)
-            treatment_lost += not math.isfinite(treatment_score)
-    pairs = len(differences)
-    mean = math.fsum(differences) / pairs if pairs else math.nan
-    deviation = math.dist(differences, [mean] * pairs) / math.sqrt(pairs - 1) if pairs > 1 else math.nan
-    return _Sample(min(len(control), len(treatment)), pairs, mean, deviation, control_lost, treatment_lost)
-
-
-def _bounds(sample: _Sample, level: float) -> tuple[float, float]:
-    if sample.pairs < MIN_PAIRS or math.isnan(level):
-        return math.nan, math.nan
-    half_width = _half_width(sample.deviation, sample.pairs, level)
-    return sample.mean - half_width, sample.mean + half_width
-
-
-def _half_width(deviation: float, pairs: int, level: float) -> float:
-    return critical_t(level, pairs) * deviation / math.sqrt(pairs)
-
-
-def _judge(
-    sample: _Sample, level: float, margin: float, higher_is_better: bool, balanced: bool
+def _verdict(
+    estimate: Estimate, half_width: float, design: Design, sharers: int, balanced: bool
 ) -> tuple[Verdict, LostRuns]:
-    if sample.seeds < MIN_PAIRS:
+    if math.isnan(level := design.level(estimate.seeds, sharers)):
         return Verdict.TOO_FEW, LostRuns.NO_EFFECT
-    extra_losses = sample.treatment_lost - sample.control_lost
+    extra_losses = estimate.treatment_lost - estimate.control_lost
     favoured_by_losses = Verdict.WORSE if extra_losses > 0 else Verdict.BETTER
-    if balanced and extra_losses and _losses_p_value(abs(extra_losses), sample.seeds) <= level:
+    if balanced and extra_losses and _losses_p_value(abs(extra_losses), estimate.seeds) <= level:
         return favoured_by_losses, LostRuns.DECIDED
-    if sample.pairs < MIN_PAIRS:
+    if estimate.pairs < MIN_PAIRS:
         return Verdict.TOO_FEW, LostRuns.BLOCKED
 
-    improvement = sample.mean if higher_is_better else -sample.mean
-    verdict = _read_interval(improvement, _half_width(sample.deviation, sample.pairs, level), margin)
-    lopsided = abs(extra_losses) > sample.seeds // SEEDS_PER_FORGIVEN_LOSS
+    improvement = estimate.difference if design.higher_is_better else -estimate.difference
+    verdict = _read_interval(improvement, half_width, design.margin)
+    lopsided = abs(extra_losses) > estimate.seeds // SEEDS_PER_FORGIVEN_LOSS
     if lopsided and verdict not in (Verdict.UNDECIDED, favoured_by_losses):
         return Verdict.UNDECIDED, LostRuns.BLOCKED
     return verdict, LostRuns.NO_EFFECT
@@ -272,11 +168,15 @@ def _losses_p_value(extra_losses: int, seeds: int) -> float:
     return 2 * float(bdtr(seeds - extra_losses, 2 * seeds, 0.5))
 
 
-def _forecast_more_seeds(sample: _Sample, design: Design) -> int | None:
-    def decides(seeds: int) -> bool:
-        half_width = _half_width(sample.deviation, seeds * sample.pairs // sample.seeds, design.levels[-1])
-        return _read_interval(sample.mean, half_width, design.margin) is not Verdict.UNDECIDED
+def _chance_of_a_verdict(estimate: Estimate, design: Design, sharers: int) -> float:
+    """Predictive power: the chance that the difference at the last look will decide it, given the seeds so far."""
+    last = estimate.extended(design.max_seeds)
+    half_width = last_half_width(last, design, sharers)
+    if not (spread := estimate.deviation * math.sqrt(1 / estimate.pairs - 1 / last.pairs)):
+        return 1
 
-    totals = range(sample.seeds + 1, _LONGEST_FORECAST + 1)
-    first = bisect_left(totals, True, key=decides)
-    return totals[first] - sample.seeds if first < len(totals) else None
+    def within(size: float) -> float:
+        below, above = (stdtr(estimate.degrees, (end - estimate.difference) / spread) for end in (-size, size))
+        return max(0, float(above - below))
+
+    return 1 - within(max(half_width, design.margin)) + within(design.margin - half_width)

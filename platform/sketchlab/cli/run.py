@@ -77,7 +77,7 @@ def plan(
     from sketchlab.config.yaml_text import parse_overrides
     from sketchlab.hardware import choose_device, device_name, fastest_precision
     from sketchlab.preflight.checks import SwitchChecker
-    from sketchlab.preflight.cost import peak_memory, plan_rows
+    from sketchlab.preflight.cost import peak_memory, plan_power, plan_rows
     from sketchlab.preflight.setup import set_up
     from sketchlab.preflight.stale import refuse_forgotten_data, review
     from sketchlab.record.events import Allocation
@@ -100,6 +100,12 @@ def plan(
         "most_runs": sum(row.most_runs for row in rows),
         "runs_done": sum(row.runs_done for row in rows),
         "variants": [asdict(row) for row in rows],
+        "comparisons": [
+            {"base": name, "name": each.name, "kind": each.kind}
+            for name, base in setup.spec.bases.items()
+            for each in base.comparisons
+        ],
+        "power": [asdict(each) for each in plan_power(setup, state, rows)],
         "redo": found.reasons(),
         "runs_to_score": len(found.unscored) - len(found.untestable),
         "problems": sorted({why for inputs in setup.inputs.values() for why in inputs.missing_weights.values()}),
@@ -151,6 +157,8 @@ def _print_plan(plan: dict[str, Any], study: "Study") -> None:
             print("The upper figures hold if every verdict stays open.")
         if budget and plan["hours"] > budget:
             print(f"At this pace the budget of {budget:g} GPU hours ends the study early.")
+    for power in plan["power"]:
+        print(_power_sentences(power, f"The ablation of {power['base']}" if len(study.bases) > 1 else "The ablation"))
     for name, row in zip(names, plan["variants"], strict=True):
         if row["implied"]:
             print(implied_note(name, row["implied"]))
@@ -160,6 +168,22 @@ def _print_plan(plan: dict[str, Any], study: "Study") -> None:
         print(f"To be redone, with --rerun: {reason}.")
     for problem in plan["problems"]:
         print(f"It cannot run here yet{', and was timed without this network' if timed else ''}: {problem}")
+
+
+def _power_sentences(power: dict[str, Any], subject: str) -> str:
+    from sketchlab.metrics import metric_named
+    from sketchlab.report.words import bound
+
+    if power["unit"] == "SD":
+        size = f"{power['effect']:.1f} standard deviations of a paired difference, which the first runs will measure"
+    else:
+        size = f"{bound(power['effect'], metric := metric_named(power['unit']))} in {metric.title}"
+    text = f"{subject}, with up to {power['seeds']} seeds, has an 80% chance of finding an effect of {size}."
+    if not power["seeds_to_halve"]:
+        return f"{text} Halving that would take over 200 seeds, or a smaller margin."
+    hours = f" ({power['hours_to_halve']:,.2f} hours)" if power["hours_to_halve"] else ""
+    runs = counted(power["runs_to_halve"], "more run")
+    return f"{text} Halving that takes ablation.seeds.max={power['seeds_to_halve']}: up to {runs}{hours}."
 
 
 def _span(least: float, most: float, form: str) -> str:

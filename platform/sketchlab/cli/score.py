@@ -10,7 +10,7 @@ import typer
 
 from sketchlab.cli.common import print_json, print_table
 from sketchlab.errors import UserError, some, suggest
-from sketchlab.metrics import GAIN_PARTS, METRICS
+from sketchlab.metrics import ALWAYS_SCORED, GAIN, GAIN_PARTS, METRICS, VGG, gain, metric_named
 from sketchlab.progress import say, tracked
 
 if TYPE_CHECKING:
@@ -36,17 +36,22 @@ class Direction(StrEnum):
 def score(
     reference: Annotated[Path, typer.Argument(help="The artist's sketch, or a folder of them.")],
     candidate: Annotated[Path, typer.Argument(help="The image to judge, or a folder of them.")],
+    source: Annotated[
+        Path | None, typer.Option("--input", help="The photo, or a folder of them. With it, gain is given too.")
+    ] = None,
     metrics: Annotated[str, typer.Option(help=f"Any of {','.join(METRICS)}.")] = "scoot,fsim",
+    parts: Annotated[str, typer.Option("--gain", help="The metrics that gain is made of.")] = ",".join(GAIN_PARTS),
     fid_network: Annotated[
         str, typer.Option(help="canonical, a hub name such as timm/inception_v3.tv_in1k, or local weights.")
     ] = "canonical",
+    vgg_network: Annotated[str, typer.Option(help="The VGG-16 of LPIPS and DISTS, or a folder with a copy.")] = VGG,
     fit: Annotated[
         CandidateFit | None,
         typer.Option(help="How candidates of another size got it. By default, as their content shows."),
     ] = None,
     direction: Annotated[
         Direction | None,
-        typer.Option(help="FID sees sketches in grey and photos in colour. By default, as the files show."),
+        typer.Option(help="Networks see sketches in grey and photos in colour. By default, as the files show."),
     ] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON, with fractions in place of percent.")] = False,
 ) -> None:
@@ -58,17 +63,23 @@ def score(
     from sketchlab.metrics import nlda
     from sketchlab.metrics.scorer import Scorer, summarise
 
-    names = [name.strip().lower() for name in metrics.split(",") if name.strip()]
-    if not names:
-        raise UserError(f"--metrics is empty. {suggest('', METRICS)}")
-    files = _pair_files(reference, candidate)
-    scorer = Scorer(names, fid_network)
-    in_colour = bool(scorer.network_name) and (
+    names, of_gain = _names(metrics, "--metrics"), _names(parts, "--gain")
+    if source is None and GAIN.name in names:
+        raise UserError("Gain is relative to the untouched input. Name the photos with --input.")
+    if source:
+        names = list(dict.fromkeys([*ALWAYS_SCORED, *of_gain, *(name for name in names if name != GAIN.name)]))
+    files, inputs = _pair_files(reference, candidate), _pair_files(reference, source) if source else []
+    scorer = Scorer(names, fid_network, vgg_network=vgg_network)
+    in_colour = any(metric.network for metric in scorer.metrics.values()) and (
         direction is Direction.SKETCH_TO_PHOTO if direction else are_photos(files)
     )
     fitter = Fitter(files, fit)
     measurements = scorer.measure(_read(files, names, fitter, in_colour))
     scores = summarise(measurements)
+    if inputs:
+        needed = Scorer(dict.fromkeys([*ALWAYS_SCORED, *of_gain]), fid_network, vgg_network=vgg_network)
+        untouched = summarise(needed.measure(_read(inputs, names, Fitter(inputs, None), in_colour)))
+        scores[GAIN.name] = gain(scores, untouched, [METRICS[name] for name in of_gain])
     for ((height, width), is_proportional), found in fitter.found.items():
         if found != "resize" or not is_proportional:
             say(f"Candidates of {height}x{width} differ in size from their references, and are read as --fit {found}.")
@@ -77,15 +88,22 @@ def score(
     if as_json:
         network = {"fid_network": scorer.network_name} if scorer.network_name else {}
         seed = {"nlda_seed": nlda.SEED} if "nlda" in scores else {}
-        print_json({"count": len(files), **scores, **network, **seed})
+        relative = {"gain_parts": of_gain, "untouched": untouched} if inputs else {}
+        print_json({"count": len(files), **scores, **network, **seed, **relative})
     else:
         by_network = f" ({scorer.network_name}{', in colour' if in_colour else ''})"
-        notes = {name: by_network for name in scores if METRICS[name].uses_network}
+        notes = {name: by_network for name in scores if metric_named(name).uses_fid_network}
         notes["nlda"] = f" ({nlda.SPLITS} splits, seed {nlda.SEED})"
         print_table(
-            ["Pairs", *(METRICS[metric].title + notes.get(metric, "") for metric in scores)],
+            ["Pairs", *(metric_named(metric).title + notes.get(metric, "") for metric in scores)],
             [[str(len(files)), *(_shown(metric, value) for metric, value in scores.items())]],
         )
+
+
+def _names(listed: str, option: str) -> list[str]:
+    if not (names := list(dict.fromkeys(name.strip().lower() for name in listed.split(",") if name.strip()))):
+        raise UserError(f"{option} is empty. {suggest('', METRICS)}")
+    return names
 
 
 def _pair_files(reference: Path, candidate: Path) -> Files:
@@ -120,7 +138,7 @@ def _read(files: Files, metrics: Sequence[str], fitter: "Fitter", in_colour: boo
 
     for reference_path, candidate_path in tracked(files, "Scoring", len(files)):
         reference = read_picture(reference_path)
-        if not set(metrics).isdisjoint(GAIN_PARTS):
+        if not all(METRICS[name].over_set for name in metrics):
             require_min_side(reference, str(reference_path))
         candidate = fitter.unpadded(read_picture(candidate_path), size_of(reference))
         yield rgb(reference) if in_colour else grey(reference), candidate
@@ -134,7 +152,7 @@ def _explain_nans(
 
     flat, featureless = [], []
     for pair, measurement in zip(files, measurements, strict=True):
-        if any(math.isnan(measurement.get(name, 0)) for name in GAIN_PARTS):
+        if any(math.isnan(measurement.get(name, 0)) for name in ALWAYS_SCORED):
             reference, candidate = map(read_picture, pair)
             images = reference, fitter.unpadded(candidate, size_of(reference))
             if culprits := [path for path, image in zip(pair, images, strict=True) if is_flat(grey(image))]:
@@ -145,7 +163,7 @@ def _explain_nans(
         say(f"Scoot and FSIM are NaN for an image of a single grey level: {some(list(dict.fromkeys(flat)))}.")
     if featureless:
         say(f"A score is NaN where the images have no structure to compare: {some(featureless)}.")
-    for metric in (METRICS[name] for name in scores):
+    for metric in map(metric_named, scores):
         if len(files) < metric.fewest_pairs:
             say(f"{metric.title} is NaN because it needs at least {metric.fewest_pairs} pairs.")
 
@@ -153,4 +171,4 @@ def _explain_nans(
 def _shown(metric: str, value: float) -> str:
     if math.isnan(value):
         return "NaN"
-    return f"{value:.{METRICS[metric].decimals}{'%' if METRICS[metric].in_percent else 'f'}}"
+    return f"{value:.{metric_named(metric).decimals}{'%' if metric_named(metric).in_percent else 'f'}}"

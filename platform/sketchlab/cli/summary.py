@@ -17,7 +17,7 @@ from sketchlab.report import findings, frames, words
 from sketchlab.report.cells import text_table, text_tables
 from sketchlab.report.results import Results
 from sketchlab.report.status import leaders, running, shown_stages, status_of
-from sketchlab.report.views import PAGE, TABLE_BY_SET, TABLES
+from sketchlab.report.views import FACES, PAGE, TABLE_BY_SET, TABLES, VERDICTS
 from sketchlab.storage import Folder
 
 
@@ -97,7 +97,7 @@ def _print_single_run(run: Run, state: State) -> None:
 
 def _print_places(folder: Folder) -> None:
     bases = (folder / "best").names()
-    names = [name for name in (PAGE, *TABLES, TABLE_BY_SET, RESULTS) if folder.has(name)]
+    names = [name for name in (PAGE, *TABLES, TABLE_BY_SET, VERDICTS, RESULTS, FACES) if folder.has(name)]
     print(f"\nResults are in {folder}: {', '.join([*names, *(f'best/{base}' for base in bases)])}")
     print(f"Open MLflow with: sketchlab ui --out {shlex.quote(folder.label.rpartition('/')[0] or '/')}")
 

@@ -1,6 +1,7 @@
 """Reads a study file, lays the command line over it, and checks that its parts fit together."""
 
 import copy
+import json
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -11,7 +12,7 @@ from sketchlab.config.imports import look_again
 from sketchlab.config.plugins import objective_of
 from sketchlab.config.resolve import COMMON_KEYS, is_stored, known_keys, model_name, resolve
 from sketchlab.config.settings import Keys, Settings
-from sketchlab.config.study import BASE, Base, Dimension, Search, Study
+from sketchlab.config.study import BASE, Ablation, Base, Dimension, Search, Study
 from sketchlab.config.values import as_text, as_value, check_keys, validated
 from sketchlab.config.yaml_text import each_once, flatten, parse_yaml
 from sketchlab.errors import UserError, suggest
@@ -20,14 +21,16 @@ StudySource = str | Path | Mapping[str, Any]
 
 STUDY_KEYS = ("name", "objective", "resources", "budget", "keep", "upload_faces")
 PHASES = ("search", "ablation")
+NAMED_CHANGES = {"variants": "variant", "steps": "step", "factors": "factor"}
 # Under these, one name may hold dots: `search.space.train.lr` is the key `train.lr`.
-TABLES = ("search.space.", "search.scale.", "ablation.variants.")
+TABLES = ("search.space.", "search.scale.", *(f"ablation.{key}." for key in (*NAMED_CHANGES, "sweep")))
 # Offered as corrections for an unknown key on the command line.
 _STUDY_PATHS = (
     *(f"resources.{key}" for key in ("workers", "gpus", "cpus", "concurrency")),
     *("budget.gpu_hours", "search.trials", "ablation.seeds", "ablation.margin"),
 )
 LARGEST_FILE = 1_000_000  # bytes
+MOST_ROWS = 100
 
 
 def shipped_studies() -> dict[str, Path]:
@@ -127,7 +130,7 @@ def _assign(document: Keys, key: str, value: object) -> None:
     table = next((table for table in TABLES if key.startswith(table)), None)
     *parents, last = [*table.split(".")[:-1], key.removeprefix(table)] if table else key.split(".")
     for parent in parents:
-        if parent == "scale" and isinstance(document.get(parent), dict):
+        if parent in ("scale", "sweep") and isinstance(document.get(parent), dict):
             document[parent] = flatten(document[parent])  # the file may spell the key in another way
         if parent == "seeds" and isinstance(as_value(document.get(parent)), int):
             document[parent] = {"min": document[parent], "max": document[parent]}
@@ -210,18 +213,42 @@ def _checked_base(base: Base, objective: str) -> Base:
     if ablation:
         if ablation.retune and not search:
             raise UserError("ablation.retune repeats the base's search, and there is none. Add a `search:`.")
-        variants = {}
-        for name, changes in ablation.variants.items():
-            with within(f"In the variant {name!r}"):
-                if name == BASE:
-                    raise UserError("that name belongs to the row without changes. Choose another.")
-                _check_comparable(changes)
-                variants[name] = _plain(changes, base.settings)
-        ablation = ablation.model_copy(update={"variants": variants})
+        ablation = _checked_ablation(ablation, base.settings)
     base = base.model_copy(update={"settings": _plain(base.settings, {}), "search": search, "ablation": ablation})
     list(possible_settings(base))  # keys that are valid alone may still not fit together
     _check_presets(base)
-    return base
+    return base.model_copy(update={"twins": _twins(base)})
+
+
+def _checked_ablation(ablation: Ablation, declared: Keys) -> Ablation:
+    parts: dict[str, Keys] = {key: {} for key in (*NAMED_CHANGES, "sweep")}
+    for key, noun in NAMED_CHANGES.items():
+        before = declared
+        for name, changes in getattr(ablation, key).items():
+            with within(f"In the {noun} {name!r}"):
+                if name == BASE:
+                    raise UserError("that name belongs to the row without changes. Choose another.")
+                _check_comparable(changes)
+                parts[key][name] = _plain(changes, before)
+            before = before | changes if key == "steps" else declared
+    with within("In ablation.sweep"):
+        _check_comparable(ablation.sweep)
+        for key, values in ablation.sweep.items():
+            parts["sweep"][key] = tuple(_plain({key: value}, declared)[key] for value in values)
+    ablation = ablation.model_copy(update=parts)
+    if (rows := len(ablation.questions({}).rows)) > MOST_ROWS:
+        raise UserError(f"The ablation has {rows} rows, and the limit is {MOST_ROWS}. Split it into several bases.")
+    return ablation
+
+
+def _twins(base: Base) -> dict[str, str]:
+    """For each row whose settings equal an earlier row's, whatever a search may choose: that row."""
+    searched, firsts, twins = list(alternatives(base)), dict[str, str](), {}
+    for row, changes in base.rows.items():
+        settings = [resolve(base.settings | keys | changes).dotted() for keys in searched]
+        if (first := firsts.setdefault(json.dumps(settings, sort_keys=True), row)) != row:
+            twins[row] = first
+    return twins
 
 
 def _checked_search(search: Search, declared: Keys) -> Search:

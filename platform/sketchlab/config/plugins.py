@@ -19,7 +19,7 @@ from sketchlab.config.imports import import_current
 from sketchlab.config.settings import Arguments, Keys, LossSettings, Section, Settings
 from sketchlab.config.values import misreading
 from sketchlab.errors import UserError, suggest
-from sketchlab.metrics import GAIN, GAIN_PARTS, METRICS, Metric
+from sketchlab.metrics import ALWAYS_SCORED, GAIN, METRICS, Metric
 
 REFERENCE = re.compile(r"\w+(\.\w+)*:\w+(\.\w+)*")
 _PATCHING = threading.RLock()
@@ -210,7 +210,7 @@ def build_own_loss(loss: LossSettings) -> Callable[..., Any] | None:
 
 def metrics_of(settings: Settings) -> dict[str, Metric]:
     """All that a run is scored on, by name. Gain follows from these."""
-    ours = [*GAIN_PARTS, *(name for name in settings.eval.metrics if name in METRICS)]
+    ours = [name for name in (*ALWAYS_SCORED, *settings.eval.gain, *settings.eval.metrics) if name in METRICS]
     own = settings.eval.own_metrics.items()
     return {name: METRICS[name] for name in ours} | {name: _own_metric(name, reference) for name, reference in own}
 

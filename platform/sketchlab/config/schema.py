@@ -9,7 +9,7 @@ from typing import Any
 from pydantic import BaseModel
 
 from sketchlab.config.generators import generator_class, option_types
-from sketchlab.config.load import PHASES, STUDY_KEYS
+from sketchlab.config.load import NAMED_CHANGES, PHASES, STUDY_KEYS
 from sketchlab.config.presets import FAMILIES, own_family
 from sketchlab.config.resolve import resolve
 from sketchlab.config.settings import Keys, Settings
@@ -107,7 +107,9 @@ def study_schema() -> Schema:
     space = search["properties"]["space"]
     space["additionalProperties"]["properties"]["when"] |= _ref("settings")
     space["propertyNames"] = {"anyOf": [{"enum": list(settings)}, {"pattern": OWN_ARGUMENT}]}
-    ablation["properties"]["variants"]["additionalProperties"] = _ref("settings")
+    for key in NAMED_CHANGES:
+        ablation["properties"][key]["additionalProperties"] = _ref("settings")
+    ablation["properties"]["sweep"]["additionalProperties"]["type"] = ["array", "object"]  # keys may be nested
     ablation["properties"]["seeds"] |= {"type": ["object", "integer"], "minimum": 1}
 
     definitions = {"settings": _keys(settings, {}), "search": search, "ablation": ablation} | settings
@@ -200,7 +202,7 @@ def _everywhere(definition: str) -> Schema:
         "search": {
             "properties": {"scale": rule, "space": rule | {"additionalProperties": {"properties": {"when": rule}}}}
         },
-        "ablation": {"properties": {"variants": {"additionalProperties": rule}}},
+        "ablation": {"properties": {key: {"additionalProperties": rule} for key in NAMED_CHANGES}},
     }
     return {"properties": parts | {"bases": {"additionalProperties": rule | {"properties": parts}}}}
 
@@ -262,6 +264,8 @@ def _presets_table(fields: dict[str, Schema]) -> str:
 def _values(field: Schema) -> str:
     if "anyOf" in field:
         return " or ".join(map(_values, field["anyOf"]))
+    if "const" in field:
+        return _code(field["const"])
     if "enum" in field:
         return ", ".join(map(_code, field["enum"]))
     limits = ", ".join(f"{sign} {field[bound]}" for bound, sign in BOUNDS.items() if bound in field)

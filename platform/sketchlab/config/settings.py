@@ -2,13 +2,24 @@
 
 import re
 from collections.abc import Callable
-from typing import Annotated, Any, ClassVar, Literal
+from typing import Annotated, Any, ClassVar, Literal, Self
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, PlainSerializer, field_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    PlainSerializer,
+    ValidationError,
+    WrapValidator,
+    field_validator,
+    model_validator,
+)
 
 from sketchlab.config.values import as_text, as_value, read
 from sketchlab.errors import suggest
-from sketchlab.metrics import GAIN, GAIN_PARTS, METRICS
+from sketchlab.metrics import ALWAYS_SCORED, GAIN, GAIN_PARTS, METRICS, VGG, in_order
 
 Keys = dict[str, Any]  # settings by dotted key, such as {"model.width": 16}
 Precision = Literal["float32", "bfloat16"]
@@ -44,6 +55,17 @@ def _check_metrics(metrics: tuple[str, ...]) -> tuple[str, ...]:
         elif metric.lower() not in METRICS:
             raise ValueError(f"there is no metric {metric}. {suggest(metric, METRICS)}")
     return tuple(metric if ":" in metric else metric.lower() for metric in metrics)
+
+
+def _names_in_order(metrics: tuple[str, ...]) -> tuple[str, ...]:
+    return tuple(in_order(map(metric_name, metrics)))
+
+
+def _auto_or_decay(given: object, validate: Callable[[object], object]) -> object:
+    try:
+        return validate(given)
+    except ValidationError:
+        raise ValueError("it should be auto, or a number from 0 to less than 1") from None
 
 
 Size = Annotated[tuple[int, int], BeforeValidator(parse_size), PlainSerializer(lambda size: f"{size[0]}x{size[1]}")]
@@ -138,8 +160,8 @@ class TrainSettings(Section):
     """Pairs in a step, for each worker."""
     seed: int = Field(0, ge=0, lt=2**31)
     """Decides the initial weights, the order of pairs, augmentation and dropout."""
-    ema: float = Field(0, ge=0, lt=1)
-    """The decay of a moving average of the generator's weights, which is then what is scored and kept. 0 is off."""
+    ema: Annotated[Literal["auto"] | Annotated[float, Field(ge=0, lt=1)], WrapValidator(_auto_or_decay)] = "auto"
+    """How the scored and kept weights are averaged: over a share of the run (`auto`), with this decay, or not (0)."""
     diffaugment: bool = False
     """Differentiable augmentation of what the discriminator sees."""
     precision: Literal["auto", Precision] = "auto"
@@ -180,14 +202,25 @@ class EvalSettings(Section):
     metrics: Annotated[tuple[str, ...], CommaSeparated, AfterValidator(_check_metrics)] = Field(
         ("scoot", "fsim", "fid"),
         description=f"Any of `{'`, `'.join(METRICS)}`, and your own as `package.module:name`. "
-        f"Gain needs `{'` and `'.join(GAIN_PARTS)}`, so they are always scored.",
+        f"`{'`, `'.join(ALWAYS_SCORED)}` and the parts of `eval.gain` are always scored.",
     )
+    gain: Annotated[tuple[str, ...], CommaSeparated, AfterValidator(_names_in_order)] = Field(GAIN_PARTS, min_length=1)
+    """The metrics whose geometric mean is `gain`, each relative to the untouched input's. Yours go by their names."""
     fid_network: str = "canonical"
     """`canonical`, a timm model's hub name, or a local weights file."""
+    vgg_network: str = VGG
+    """The VGG-16 of LPIPS and DISTS: this hub name, or a folder with a copy of it."""
     every: int = Field(10, ge=1)
     """Epochs between validations. The last epoch is always validated."""
     size: Size | None = None
     """Height x width at which images are scored. By default, each reference's own."""
+
+    @model_validator(mode="after")
+    def _check_gain(self) -> Self:
+        known = [*METRICS, *self.own_metrics]
+        if unknown := [name for name in self.gain if name not in known]:
+            raise ValueError(f"eval.gain names {unknown[0]}, which is no metric. {suggest(unknown[0], known)}")
+        return self
 
     @property
     def own_metrics(self) -> dict[str, str]:

@@ -1,17 +1,20 @@
 """The types of a study file's own keys: its bases, searches, ablations, resources and budget."""
 
+from collections.abc import Mapping
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, field_validator, model_validator
 
+from sketchlab.config.questions import BASE as BASE
+from sketchlab.config.questions import Questions
 from sketchlab.config.settings import Keys, Section
 from sketchlab.config.values import as_text, as_value, check_keys
 from sketchlab.config.yaml_text import flatten
 from sketchlab.metrics import METRICS
 
-BASE = "base"  # the name of the row without changes
-
-Changes = Annotated[Keys, BeforeValidator(lambda changes: flatten(changes) if isinstance(changes, dict) else changes)]
+Dotted = BeforeValidator(lambda keys: flatten(keys) if isinstance(keys, dict) else keys)
+Changes = Annotated[Keys, Dotted]
+RowName = Annotated[str, BeforeValidator(as_text)]
 FolderName = Annotated[str, Field(pattern=r"^\w[\w .+-]*$", max_length=80)]
 BaseName = Annotated[FolderName, BeforeValidator(as_text)]
 
@@ -108,7 +111,17 @@ class Seeds(Part):
 
 class Ablation(Part):
     variants: dict[str, Changes] = Field({}, max_length=50)
-    """The rows besides the base. Each has a name, and the settings that it changes."""
+    """Rows that are each tested against the base. Each has a name, and the settings that it changes."""
+    steps: dict[str, Changes] = Field({}, max_length=50)
+    """Rows that each add their changes to the row before, and are tested against it."""
+    factors: dict[str, Changes] = Field({}, max_length=5)
+    """Changes that are trained in all combinations. Each gets a verdict, and so does the interaction of each two."""
+    sweep: Annotated[dict[str, Annotated[tuple[Any, ...], Field(min_length=1, max_length=50)]], Dotted] = Field(
+        {}, max_length=10
+    )
+    """By dotted key, a list of values. Each gets a row that is tested against the base."""
+    compare: tuple[tuple[RowName, RowName], ...] = Field((), max_length=100)
+    """Pairs of rows, by name. The first of each is tested against the second."""
     seeds: Seeds = Seeds()
     margin: float | None = Field(None, ge=0)
     """A smaller difference in the objective does not matter. By default 0.005, or 1 for FID."""
@@ -117,16 +130,39 @@ class Ablation(Part):
     published: dict[str, dict[str, dict[Literal[*METRICS], float]]] = Field({})  # type: ignore[valid-type]
     """Scores from papers, in the units that they print, as `{source: {row: {metric: score}}}`."""
 
+    @field_validator("compare", mode="before")
+    @classmethod
+    def _check_pairs(cls, pairs: Any) -> Any:
+        if not (
+            isinstance(pairs, list | tuple) and all(isinstance(each, list | tuple) and len(each) == 2 for each in pairs)
+        ):
+            raise ValueError("it should be a list of pairs, as in [[a, b]]")
+        return pairs
+
+    def questions(self, twins: Mapping[str, str]) -> Questions:
+        questions = Questions(twins)
+        questions.add_variants(self.variants)
+        questions.add_steps(self.steps)
+        questions.add_factors(self.factors)
+        questions.add_sweeps(self.sweep)
+        questions.add_pairs(self.compare)
+        return questions
+
 
 class Base(Part):
     settings: Keys
     search: Search | None = None
     ablation: Ablation | None = None
+    twins: dict[str, str] = Field({}, exclude=True)  # found when the study is checked; see `Questions`
+
+    @property
+    def questions(self) -> Questions:
+        return self.ablation.questions(self.twins) if self.ablation else Questions({})
 
     @property
     def rows(self) -> dict[str, Keys]:
         """Each row of the table with its changes, the base first."""
-        return {BASE: {}} | (self.ablation.variants if self.ablation else {})
+        return self.questions.rows
 
     @property
     def search_scale(self) -> Keys:

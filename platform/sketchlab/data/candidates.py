@@ -156,7 +156,7 @@ def are_photos(files: Files) -> bool:
         return True
     raise UserError(
         f"References such as {references[0]} are in colour, and candidates such as {candidates[0]} are grey. "
-        "FID sees sketches in grey and photos in colour, so say which the references are: "
+        "FID and LPIPS see sketches in grey and photos in colour, so say which the references are: "
         "--direction photo-to-sketch for sketches, or --direction sketch-to-photo for photos."
     )
 

@@ -140,8 +140,11 @@ class RunQueue:
 
     def _note_rows_equal_to_the_base(self, base: str, starts: dict[str, Keys]) -> None:
         declared = self._setup.study.bases[base]
-        # Preflight compared the other rows, but did not know a search's winner or the hardware's precision.
-        unsure = [row for row in starts if declared.search or "train.precision" in declared.rows[row]]
+        # Preflight compared these with the base, but did not know a search's winner or the hardware's precision.
+        checked = {each.row for each in declared.questions.comparisons if each.weights.keys() == {each.row, BASE}}
+        unsure = [
+            row for row in starts if row not in checked or declared.search or "train.precision" in declared.rows[row]
+        ]
         fresh = [row for row in unsure if row not in self._compared[base]]
         self._compared[base].update(fresh)
         if equal := [row for row in fresh if self._switches.alike(base, (BASE, starts[BASE]), (row, starts[row]))]:

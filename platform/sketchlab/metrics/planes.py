@@ -10,7 +10,7 @@ def require_min_side(image: Pixels, name: str = "An image") -> None:
     height, width = size_of(image)
     if min(height, width) < MIN_SIDE:
         raise UserError(
-            f"{name} is {height}x{width}, but Scoot and FSIM need at least {MIN_SIDE} pixels a side. Use larger images."
+            f"{name} is {height}x{width}, but the metrics need at least {MIN_SIDE} pixels a side. Use larger images."
         )
 
 

@@ -1,25 +1,26 @@
 """Measures pairs one by one, then summarises them. The two steps may run in different processes."""
 
 import hashlib
+import os
 import random
 import threading
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from importlib import import_module
 from itertools import islice
 from statistics import fmean
+from types import ModuleType
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from sketchlab.errors import UserError, suggest
 from sketchlab.images import Pixels, grey, resize, rgb, size_of
-from sketchlab.metrics import METRICS, Metric, in_order
+from sketchlab.metrics import METRICS, VGG, Metric, in_order
 
-Array = NDArray[Any]
+Array = Any  # NumPy's, or anything else that has `nbytes`
 Key = tuple[str, tuple[int, ...], bytes]
 
-NETWORK = "network"  # begins the name of each kind of features that a network gives
+NETWORK = "network"  # begins the name of each kind of features that a FID network gives
 
 
 class FeatureMemo:
@@ -40,7 +41,8 @@ class FeatureMemo:
             found = {key: self._features[key] for key in keys if key in self._features}
         missing = {key: image for key, image in zip(keys, images, strict=True) if key not in found}
         for key, features in zip(missing, compute(list(missing.values())), strict=True):
-            features.setflags(write=False)
+            if isinstance(features, np.ndarray):
+                features.setflags(write=False)
             found[key] = features
             self.keep(key, features)
         return [found[key] for key in keys]
@@ -52,7 +54,8 @@ class FeatureMemo:
 
     def keep(self, key: Key, features: Array) -> None:
         with self._lock:
-            if self._features.setdefault(key, features) is features:
+            if key not in self._features:
+                self._features[key] = features
                 self._room -= features.nbytes
             # Evict at random: each evaluation reads the same images in order, so the oldest is the next one needed.
             while self._room < 0:
@@ -62,48 +65,67 @@ class FeatureMemo:
 ImagePair = tuple[Pixels, Pixels]  # reference, candidate
 Measurement = dict[str, Any]  # of one pair, by metric: its score or, for a metric over the set, both images' features
 
-PAIRS_AT_ONCE = 16
+PAIRS_AT_ONCE, PIXELS_AT_ONCE = 16, 2**20
 
-reference_features = FeatureMemo(capacity=512 * 2**20)
+# LPIPS keeps 12 MB for each reference of 250 x 200. Eight runs may share a machine, so each takes a sixteenth at most.
+reference_features = FeatureMemo(
+    capacity=min(2 * 2**30, os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // 16)
+)
+
+
+def network_module(setting: str) -> ModuleType:
+    """It has `locate_network` and `load_network`. It is imported late, since torch takes seconds."""
+    return import_module(f"sketchlab.metrics.{'vgg' if setting == 'vgg_network' else 'networks'}")
 
 
 class Scorer:
-    """Loads the FID network at once, so that missing weights stop a run before it has trained."""
+    """Loads its networks at once, so that missing weights stop a run before it has trained."""
 
-    def __init__(self, metrics: Iterable[str | Metric], fid_network: str = "canonical", device: str = "cpu") -> None:
+    def __init__(
+        self,
+        metrics: Iterable[str | Metric],
+        fid_network: str = "canonical",
+        device: str = "cpu",
+        vgg_network: str = VGG,
+    ) -> None:
         self.metrics = {metric.name: metric for metric in map(_looked_up, metrics)}
-        self._network = None
-        if any(metric.uses_network for metric in self.metrics.values()):
-            from sketchlab.metrics.networks import load_network  # torch takes seconds to import
-
-            self._network = load_network(fid_network, device)
-        self.network_name: str | None = self._network.name if self._network else None
+        self._networks = {
+            setting: network_module(setting).load_network(source, device)
+            for setting, source in {"fid_network": fid_network, "vgg_network": vgg_network}.items()
+            if any(metric.network == setting for metric in self.metrics.values())
+        }
+        self.network_name: str | None = self._networks["fid_network"].name if "fid_network" in self._networks else None
 
     def measure(self, pairs: Iterable[ImagePair]) -> list[Measurement]:
         """Takes (reference, candidate) pairs. A candidate is given its reference's size, and its colour or grey."""
         matched = ((reference, _like(reference, candidate)) for reference, candidate in pairs)
         measurements: list[Measurement] = []
-        while batch := list(islice(matched, PAIRS_AT_ONCE)):
-            columns = [self._measure(metric, batch) for metric in self.metrics.values()]
+        for first in matched:
+            batch = [first, *islice(matched, min(PAIRS_AT_ONCE - 1, PIXELS_AT_ONCE // first[0][..., 0].size))]
+            extracted: dict[str, list[Any]] = {}  # by kind, since FID and KID have the same features
+            columns = [self._measure(metric, batch, extracted) for metric in self.metrics.values()]
             measurements += (dict(zip(self.metrics, row, strict=True)) for row in zip(*columns, strict=True))
         return measurements
 
-    def _measure(self, metric: Metric, batch: Sequence[ImagePair]) -> list[Any]:
+    def _measure(self, metric: Metric, batch: Sequence[ImagePair], extracted: dict[str, list[Any]]) -> list[Any]:
         references, candidates = zip(*batch, strict=True)
         if metric.function:  # it gets the images themselves, and may change them
             features = [(reference.copy(), candidate.copy()) for reference, candidate in batch]
         else:
             kind, extract = self._extractor(metric)
-            features = list(
-                zip(reference_features.features(kind, references, extract), extract(candidates), strict=True)
-            )
+            if kind not in extracted:
+                theirs = reference_features.features(kind, references, extract)
+                extracted[kind] = list(zip(theirs, extract(candidates), strict=True))
+            features = extracted[kind]
         return features if metric.over_set else [_compare(metric, *pair) for pair in features]
 
     def _extractor(self, metric: Metric) -> tuple[str, Callable[[Sequence[Pixels]], Sequence[Array]]]:
         """A name for the metric's kind of features, and the function that gives those of some images."""
-        if metric.uses_network and self._network:
-            return f"{NETWORK} {self._network.name}", self._network.embed
+        if metric.uses_fid_network:
+            return f"{NETWORK} {self.network_name}", self._networks["fid_network"].embed
         features = import_module(f"sketchlab.metrics.{metric.name}").features
+        if metric.network:
+            return metric.name, lambda images: features(images, self._networks["vgg_network"])
         return metric.name, lambda images: [features(image) for image in images]
 
 

@@ -17,7 +17,7 @@ from sketchlab.errors import UserError, counted, some
 from sketchlab.hardware import seeded
 from sketchlab.images import resize, size_of, size_text
 from sketchlab.inference.predictor import Predictor
-from sketchlab.metrics import Metric
+from sketchlab.metrics import ALWAYS_SCORED, Metric
 from sketchlab.metrics.planes import require_min_side
 from sketchlab.metrics.scorer import Scorer, summarise
 from sketchlab.preflight.trial_step import Trace, trace
@@ -49,7 +49,7 @@ def try_own_code(settings: Settings, dataset: Dataset) -> None:
     quick = (
         settings.changed("train", batch=min(settings.train.batch, PAIRS), precision="float32")
         .changed("loss", perceptual=0)
-        .changed("eval", metrics=tuple(settings.eval.own_metrics.values()))
+        .changed("eval", metrics=tuple(settings.eval.own_metrics.values()), gain=ALWAYS_SCORED)
     )
     cpu, attempt = torch.device("cpu"), "Mend that, or choose a data.size that the model takes."
     try:
@@ -57,7 +57,7 @@ def try_own_code(settings: Settings, dataset: Dataset) -> None:
             timer = StepTimer(quick, cpu)
             timer.take_step()
             evaluator = Evaluator(dataset, "val", dataset.rows("train")[:PAIRS], quick, ProcessGroup(cpu))
-            found, _ = evaluator.evaluate(Predictor(quick, timer.gan.generator, 0))
+            found, _ = evaluator.evaluate(Predictor(quick, timer.gan.kept([timer.batch()]), 0))
             if quick.train.batch > 1:
                 attempt = "An epoch's last step may hold a single pair, so it must train on one."
                 StepTimer(quick.changed("train", batch=1), cpu).take_step()
@@ -124,7 +124,7 @@ def _has_score(metric: Metric, settings: Settings, dataset: Dataset, rows: Seque
 
 
 class SwitchChecker:
-    """Refuses a variant that would train exactly like its base, and a searched key that changes nothing.
+    """Refuses a comparison between rows that would train exactly alike, and a searched key that changes nothing.
 
     No list of rules could know that a loss is L1 in disguise, so each setting is tried in one real step.
     """
@@ -137,17 +137,25 @@ class SwitchChecker:
         for name, base in self._setup.study.bases.items():
             with within(place_of(self._setup.study, name)):
                 self._check_search(name)
-                for row, changes in base.rows.items():
+                for question in base.questions.comparisons:
                     # A variant that equals the base as declared may still differ from a search's winner.
-                    if row != BASE and all(self.alike(name, (BASE, keys), (row, keys)) for keys in alternatives(base)):
+                    if all(self._cancels(name, question.weights, keys) for keys in alternatives(base)):
+                        against = "the base" if question.against == BASE else repr(question.against)
                         raise UserError(
-                            f"The variant {row!r} trains exactly like the base: {_no_effect(changes)}. "
-                            "Remove it, or give the base the part that it acts on."
+                            f"The {question.kind} {question.name!r} trains exactly like {against}: "
+                            f"{_no_effect(question.changes)}. Remove it, or give the base the part that it acts on."
                         )
 
     def alike(self, base: str, one: tuple[str, Keys], other: tuple[str, Keys]) -> bool:
         """Whether two rows, each with its searched values, would train exactly alike."""
         return self._trace(base, *one).matches(self._trace(base, *other))
+
+    def _cancels(self, base: str, weights: Mapping[str, float], searched: Keys) -> bool:
+        """Whether the weighted sum must be 0, since the rows that it adds train like those that it subtracts."""
+        return not any(
+            sum(weight for other, weight in weights.items() if self.alike(base, (row, searched), (other, searched)))
+            for row in weights
+        )
 
     def _check_search(self, name: str) -> None:
         base = self._setup.study.bases[name]

@@ -6,7 +6,7 @@ import math
 import resource
 import sys
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -14,6 +14,9 @@ import psutil
 import torch
 
 from sketchlab.analysis.ablation import implied_changes
+from sketchlab.analysis.comparisons import Ablation, design_of
+from sketchlab.analysis.estimates import residual_squares
+from sketchlab.analysis.power import sensitivity
 from sketchlab.analysis.progress import Stage, stages
 from sketchlab.config.generators import outline
 from sketchlab.config.settings import Keys, Settings
@@ -56,6 +59,7 @@ class RowPlan:
     step_seconds: float | None = None
     hours: float | None = None  # of one worker, for the runs that are still to come
     most_hours: float | None = None
+    seed_hours: float | None = None  # of one more run of the ablation
     kept_bytes: int | None = None
     checkpoint_bytes: int | None = None
 
@@ -96,10 +100,46 @@ def plan_rows(setup: Setup, state: State, review: Review, device: torch.device |
                 step_seconds=timing.step,
                 hours=sum(max(0, stage.count - done[stage]) * hours[stage] for stage in own),
                 most_hours=sum(max(0, stage.most - done[stage]) * hours[stage] for stage in own),
+                seed_hours=sum(each for stage, each in hours.items() if stage.phase == "ablation"),
                 kept_bytes=generators * parameters * BYTES_A_WEIGHT + samples * timing.samples_bytes,
                 checkpoint_bytes=timing.checkpoint_bytes,
             )
         )
+    return plans
+
+
+@dataclass(frozen=True)
+class PowerPlan:
+    """What a base's ablation is likely to find."""
+
+    base: str
+    seeds: int
+    effect: float  # the smallest that it finds with 80% power
+    unit: str  # the objective once runs exist; until then "SD", the deviation of a difference between two paired runs
+    seeds_to_halve: int | None
+    runs_to_halve: int | None  # beyond those up to `seeds.max`
+    hours_to_halve: float | None
+
+
+def plan_power(setup: Setup, state: State, rows: list[RowPlan]) -> list[PowerPlan]:
+    """The spread is that of the recorded runs of the base, even if an edit has made them stale."""
+    plans = []
+    for base, spec in setup.spec.bases.items():
+        objective, comparisons = setup.inputs[base].objective, [each.weights for each in spec.comparisons]
+        is_known = bool(state.runs) and base in state.study.bases and state.study.objective == objective.name
+        recorded = Ablation(state, base) if is_known else None
+        squares, degrees = residual_squares(recorded.scores(objective.name)) if recorded else (0, 0)
+        design = design_of(spec, objective, recorded.design.history if recorded else ())
+        if squares and degrees:
+            found, unit = sensitivity(comparisons, design, math.sqrt(squares / degrees)), objective.name
+        else:
+            found, unit = sensitivity(comparisons, replace(design, margin=0), math.sqrt(0.5)), "SD"
+        if found:
+            more = found.seeds_to_halve and found.seeds_to_halve - found.seeds
+            compared = [row for row in rows if row.base == base and any(row.name in each for each in comparisons)]
+            hours = more and more * sum(row.seed_hours or 0 for row in compared)
+            cost = found.seeds_to_halve, more and more * len(compared), hours or None
+            plans.append(PowerPlan(base, found.seeds, found.effect, unit, *cost))
     return plans
 
 
@@ -126,14 +166,16 @@ def _validations(settings: Settings) -> int:
 def _run_seconds(settings: Settings, inputs: BaseInputs, timing: Timing, stage: Stage, workers: int) -> float:
     """Summed over its workers."""
     steps = settings.train.epochs * math.ceil(len(inputs.splits.train) / (settings.train.batch * workers))
-    scored = _validations(settings) * len(inputs.splits.val) + (stage.phase == "ablation") * len(inputs.splits.test)
+    tests = (stage.phase == "ablation") * (2 if settings.train.ema else 1)  # the plain weights are tested too
+    scored = _validations(settings) * len(inputs.splits.val) + tests * len(inputs.splits.test)
     return steps * timing.step * workers + scored * timing.pair
 
 
 def _possible(settings: Settings, inputs: BaseInputs) -> Settings:
-    if "fid" in inputs.missing_weights:
-        settings = settings.changed("eval", metrics=())
-    return settings.changed("loss", perceptual=0) if "perceptual" in inputs.missing_weights else settings
+    scorable = tuple(name for name, metric in inputs.metrics.items() if metric.network not in inputs.missing_weights)
+    metrics = (*scorable, *settings.eval.own_metrics.values())
+    settings = settings.changed("eval", metrics=metrics, gain=tuple(set(settings.eval.gain) & set(scorable)))
+    return settings.changed("loss", perceptual=0) if "perceptual_network" in inputs.missing_weights else settings
 
 
 def measure_timing(settings: Settings, dataset: Dataset, rows: Sequence[int], device: torch.device) -> Timing:

@@ -18,6 +18,7 @@ from sketchlab.data.dataset import Dataset, prepare
 from sketchlab.data.source import label
 from sketchlab.errors import UserError
 from sketchlab.images import Size, size_text
+from sketchlab.metrics import VGG, vgg
 from sketchlab.metrics.networks import CANONICAL, FILENAME, load_network
 from sketchlab.preflight.checks import SwitchChecker
 from sketchlab.preflight.setup import set_up
@@ -51,6 +52,7 @@ class FirstStudy:
     variants: dict[str, Keys]
     mask_layout: str | None
     fid_network: str | None
+    has_vgg: bool
 
     def text(self) -> str:
         counts = {split: len(self.dataset.rows(split)) for split in ("train", "val", "test")}
@@ -76,6 +78,7 @@ class FirstStudy:
             f"  eval.size: {size}  # remove, to score each image at its own size as papers do",
             f"  eval.every: {max(1, epochs // 3)}  # epochs between validations",
             *self._fid_lines(),
+            *["  eval.gain: [scoot, ssim]  # remove, once LPIPS's network can be downloaded"] * (not self.has_vgg),
             "",
             "# To tune the base before the ablation:",
             "# search:",
@@ -153,6 +156,7 @@ def first_study(source: str, model: str | None, mask_layout: str | None) -> Firs
         variants=LOSS_VARIANT,
         mask_layout=mask_layout,
         fid_network=None,
+        has_vgg=_has_vgg(),
     )
     if error := _error_in(study, source):
         study = replace(study, size=FULL_SIZE)
@@ -192,6 +196,12 @@ def _error_in(study: FirstStudy, source: str) -> UserError | None:
     except UserError as error:
         return error
     return None
+
+
+def _has_vgg() -> bool:
+    with suppress(UserError):
+        return bool(vgg.load_network(VGG, "cpu"))
+    return False
 
 
 def _fid_network() -> str | None:

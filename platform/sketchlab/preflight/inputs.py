@@ -11,16 +11,19 @@ from sketchlab.data.dataset import Dataset, prepare
 from sketchlab.data.source import label
 from sketchlab.data.splits import Splits, split
 from sketchlab.errors import UserError
-from sketchlab.metrics import Metric
+from sketchlab.metrics import GAIN, Metric
+from sketchlab.metrics.scorer import network_module
 from sketchlab.preflight.checks import check_scorable, try_own_code
 from sketchlab.preflight.reachable import reachable_definitions
 from sketchlab.preflight.trial_step import PLAINLY_DIFFERENT, probe, same_result
 from sketchlab.record.events import BUILT_IN, Probe, Proposed
-from sketchlab.record.keys import TRAINING_VERSION, digest, score_key, training_key
+from sketchlab.record.keys import TRAINING_VERSION, digest, objective_parts, score_key, training_key
 from sketchlab.storage import Folder
 from sketchlab.training.assets import Assets
 from sketchlab.training.losses import perceptual_loss, perceptual_weights
 from sketchlab.weights import SUPPLIED, Weights
+
+WITHOUT_VGG = " Or do without LPIPS and DISTS: eval.gain=scoot,ssim needs no network, but is easier to fool."
 
 
 @dataclass(frozen=True)
@@ -32,7 +35,7 @@ class BaseInputs:
     metrics: dict[str, Metric]
     objective: Metric
     weights: dict[str, Weights]  # pretrained, by the name that the settings use
-    missing_weights: dict[str, str]  # why those for "fid" or "perceptual" cannot be had
+    missing_weights: dict[str, str]  # why some cannot be had, by the setting that names them
     own_code: set[Path]  # the user's packages and modules
     _digests: dict[bool, Keys] = field(default_factory=dict)
     _probes: dict[str, Probe] = field(default_factory=dict)
@@ -43,9 +46,8 @@ class BaseInputs:
     def proposal(self, settings: Settings, workers: int, **labels: object) -> Proposed:
         """A run with these settings, with its keys. It has no id or probe yet."""
         facts, own = self.facts(settings, workers), settings.eval.own_metrics
-        versions = {name: metric.version for name, metric in self.metrics.items()}
-        # An objective of the user's chooses the checkpoint, and so decides the weights too.
-        choosing = [own[self.objective.name]] if self.objective.name in own and settings.data.val else []
+        versions = {name: metric.version for name, metric in (self.metrics | {GAIN.name: GAIN}).items()}
+        choosing = [own[metric.name] for metric in self._own_choosers(settings)]
         return Proposed.model_validate(
             labels
             | {
@@ -68,7 +70,11 @@ class BaseInputs:
             rows = {"training pairs": self.splits.train, "validation pairs": self.splits.val}
             self._digests[masks] = {name: self.dataset.digest(each, masks) for name, each in rows.items()}
         facts = settings.dotted() | self._digests[masks]
-        for key in ["eval.fid_network", *(["loss.perceptual_network"] if settings.loss.perceptual else [])]:
+        for key in [
+            "eval.fid_network",
+            "eval.vgg_network",
+            *(["loss.perceptual_network"] if settings.loss.perceptual else []),
+        ]:
             if facts[key] in self.weights:
                 facts[key] = self.weights[facts[key]].label
         facts |= {"objective": self.objective.name, "objective's lower_is_better": self.objective.lower_is_better}
@@ -78,8 +84,13 @@ class BaseInputs:
         """The same for every seed of some settings."""
         settings = settings.changed("train", seed=0, batch=1)
         if (key := settings.model_dump_json()) not in self._probes:
-            self._probes[key] = probe(settings, self.dataset, self.splits.train, self.objective)
+            self._probes[key] = probe(settings, self.dataset, self.splits.train, self._own_choosers(settings))
         return self._probes[key]
+
+    def _own_choosers(self, settings: Settings) -> list[Metric]:
+        """The user's metrics in the objective. They choose the checkpoint, and so decide the weights too."""
+        parts = objective_parts(self.objective.name, settings.eval.gain) if settings.data.val else []
+        return [self.metrics[name] for name in parts if name in settings.eval.own_metrics]
 
     def has_drifted(self, run: Proposed, settings: Settings) -> bool:
         """Whether unedited code now takes a plainly different step, as after a change to a file that it reads."""
@@ -109,7 +120,9 @@ def prepare_inputs(possible: list[Settings], objective: str, data: Path | str | 
 
     for each in {each.model_dump_json(include={"model", "loss", "data"}): each for each in possible}.values():
         try_own_code(each, dataset)
-    check_scorable(metric, settings, dataset, {"validation": splits.val, "test": splits.test if test else ()})
+    for part in objective_parts(objective, settings.eval.gain):
+        scored = {"validation": splits.val, "test": splits.test if test else ()}
+        check_scorable(objective_of(settings, part), settings, dataset, scored)
     named = {name for each in possible for name in (*references(each), *each.eval.own_metrics.values())}
     own_code = {top for module in sources_of(named) if (top := top_of(module))}
     return BaseInputs(dataset, splits, metrics_of(settings), metric, *_fetch_weights(possible), own_code)
@@ -122,19 +135,17 @@ def _definitions(references: list[str]) -> dict[str, str]:
 def _fetch_weights(possible: list[Settings]) -> tuple[dict[str, Weights], dict[str, str]]:
     """Each network is also loaded once, since a file can be there and be the wrong one."""
     weights, missing = {}, {}
-    scoring = possible[0].eval
-    if any(metric.uses_network for metric in metrics_of(possible[0]).values()):
-        from sketchlab.metrics.networks import load_network, locate_network  # timm takes seconds to import
-
+    for setting in dict.fromkeys(metric.network for metric in metrics_of(possible[0]).values() if metric.network):
+        source = getattr(possible[0].eval, setting)
         try:
-            load_network(scoring.fid_network, "cpu")
-            weights[scoring.fid_network] = locate_network(scoring.fid_network)
+            network_module(setting).load_network(source, "cpu")
+            weights[source] = network_module(setting).locate_network(source)
         except UserError as error:
-            missing["fid"] = str(error)
+            missing[str(setting)] = str(error) + WITHOUT_VGG * (setting == "vgg_network")
     try:
         for loss in {each.loss.model_dump_json(): each.loss for each in possible if each.loss.perceptual}.values():
             perceptual_loss(loss)
             weights[loss.perceptual_network] = perceptual_weights(loss)
     except UserError as error:
-        missing["perceptual"] = str(error)
+        missing["perceptual_network"] = str(error)
     return weights, missing

@@ -10,7 +10,7 @@ from platform import python_version
 from sketchlab.config.load import place_of, within
 from sketchlab.config.resolve import resolve
 from sketchlab.config.settings import Keys, Precision, Settings
-from sketchlab.config.study import BASE, Base, Search, Study
+from sketchlab.config.study import Base, Search, Study
 from sketchlab.data.source import label
 from sketchlab.data.splits import seen_in_training
 from sketchlab.errors import UserError
@@ -117,10 +117,12 @@ def spec_of(study: Study) -> events.StudySpec:
 
 
 def _base_spec(base: Base) -> events.BaseSpec:
+    questions = base.questions
     return events.BaseSpec(
-        rows=base.rows,
+        rows=questions.rows,
         searches={row: _search_spec(search) for row in base.rows if (search := base.search_of(row))},
-        comparisons=[events.Comparison.of_variant(row) for row in base.rows if row != BASE],
+        comparisons=[events.Comparison.model_validate(vars(question)) for question in questions.comparisons],
+        sweeps=questions.sweeps,
         min_seeds=base.seeds.min,
         max_seeds=base.seeds.max,
         margin=base.ablation.margin if base.ablation else None,

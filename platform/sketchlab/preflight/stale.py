@@ -80,7 +80,8 @@ def refuse_stale_work(setup: Setup, record: Record, rerun: bool, keep_stale: boo
         raise UserError(
             f"The study {setup.study.name!r} holds work that no longer fits it"
             f"{', and that --keep-stale cannot keep' if keep_stale else ''}:{lines}\n"
-            "Add --rerun to redo that work, or name=NEW to start a second study beside this one."
+            "Add --rerun to redo that work, or name=NEW to start a second study beside this one. "
+            "To keep the work, give a changed setting its earlier value."
         )
     return found
 
@@ -222,6 +223,8 @@ def _changed_settings(old: Proposed, new: Proposed) -> str | None:
         defaults = resolve({key: old.settings[key] for key in shared}).dotted()
         then = then | {key: defaults.get(key) for key in added}
     changed = [key for key in then if key in now and then[key] != now[key]]
+    if {"objective", "eval.gain"} & set(changed):  # the rest of what is said about the objective follows from that
+        changed = [key for key in changed if not key.startswith("objective's")]
     phrases = [
         f"the {key} changed" if key.endswith("pairs") else f"{key} was {then[key]} and is now {now[key]}"
         for key in changed[:3]

@@ -63,16 +63,16 @@ def trace(settings: Settings, dataset: Dataset, rows: Sequence[int]) -> Trace:
     return Trace(json.dumps(description), tuple(map(_joined, gradients)))
 
 
-def probe(settings: Settings, dataset: Dataset, rows: Sequence[int], objective: Metric) -> Probe:
-    """A summary of the step that is small enough to be recorded with each run."""
+def probe(settings: Settings, dataset: Dataset, rows: Sequence[int], metrics: Sequence[Metric]) -> Probe:
+    """A summary of the step, and of what the metrics give, that is small enough to be recorded with each run."""
     with seeded(0):
         gan, batch = _step(settings, dataset, rows)
         with torch.no_grad():
             results = [*map(_joined, _gradients(gan)), gan.generator.eval()(batch.source, batch.masks)[-1].flatten()]
-        if objective.function and settings.data.val:  # it then chooses the checkpoint
-            scorer = Scorer([objective])
+        for metric in metrics:
+            scorer = Scorer([metric])
             measured = scorer.measure((dataset.sketch(row), dataset.photo(row)) for row in rows[:PAIRS_READ])
-            results.append(torch.tensor([summarise(measured, scorer.metrics)[objective.name]]).nan_to_num())
+            results.append(torch.tensor([summarise(measured, scorer.metrics)[metric.name]]).nan_to_num())
     layers = [(name, list(weight.shape)) for name, weight in gan.generator.state_dict().items()]
     return Probe(
         layers=hashlib.sha256(json.dumps(layers).encode()).hexdigest()[:12],
@@ -122,7 +122,7 @@ def _step(settings: Settings, dataset: Dataset, rows: Sequence[int]) -> tuple[Ga
     miniature = (
         settings.changed("model", width=width)
         .changed("data", size=size)
-        .changed("train", precision="float32")
+        .changed("train", precision="float32", ema=0)
         .changed("loss", perceptual=0)
     )
     gan = Gan(miniature, _CPU, batch.source.dtype)

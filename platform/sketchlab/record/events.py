@@ -51,6 +51,7 @@ class BaseSpec(Stored):
     rows: dict[str, Keys]  # the settings that each changes; the base comes first
     searches: dict[str, SearchSpec]  # by the row that it tunes
     comparisons: list[Comparison]
+    sweeps: dict[str, list[tuple[Any, str]]] = {}  # by key: each value, with the row that has it
     min_seeds: int  # both are 0 if the search's winner is the only result
     max_seeds: int
     margin: float | None  # None stands for the objective's default
@@ -80,7 +81,7 @@ class StudySpec(Stored):
     document: Keys = {}  # the checked study file, only to be shown to people
 
 
-FORMAT = 3  # `migration` reads the earlier ones
+FORMAT = 4  # `migration` reads the earlier ones
 BUILT_IN = "built-in faces"  # in place of the data's location
 
 Phase = Literal["search", "confirm", "ablation", "train"]
@@ -177,7 +178,10 @@ class Evaluation(Stored):
     scores: Scores  # with gain
     untouched: Scores  # of the input, handed back as it is
     sets: dict[str, Scores] = {}  # each pooled set, scored apart
+    gain_parts: list[str] = ["scoot", "fsim"]  # the default is what they were before they were recorded
     gains: Scores  # of each pair, by name
+    faces: dict[str, list[float]] = {}  # by metric that is taken pair by pair, in the order of `gains`
+    plain: Scores = {}  # of test pairs, if the weights were averaged: the scores of the last step's own weights
     shown: list[str]  # the columns of the sample strip, whose rows are input, drawing and reference
     worst: int  # how many of the last columns were picked for their low gain
     fid_network: str | None
@@ -196,13 +200,17 @@ class Evaluation(Stored):
         if self.scores.keys() <= set(metrics):
             return self
 
-        def kept(scores: Scores) -> Scores:
+        def kept(scores: dict[str, Any]) -> dict[str, Any]:
             return {name: score for name, score in scores.items() if name in metrics}
 
         sets = {name: kept(scores) for name, scores in self.sets.items()}
-        network = self.fid_network if any(metric_named(name).uses_network for name in metrics) else None
-        changes = {"scores": kept(self.scores), "untouched": kept(self.untouched), "sets": sets, "fid_network": network}
-        return self.model_copy(update=changes)
+        network = self.fid_network if any(metric_named(name).uses_fid_network for name in metrics) else None
+        changes = {part: kept(getattr(self, part)) for part in ("scores", "untouched", "faces", "plain")}
+        return self.model_copy(update=changes | {"sets": sets, "fid_network": network})
+
+    def by_face(self, metric: str) -> Scores:
+        """Empty for a metric over the set, and where an earlier release did not keep it."""
+        return self.gains if metric == "gain" else dict(zip(self.gains, self.faces.get(metric, []), strict=False))
 
     @property
     def pair_sets(self) -> list[str]:

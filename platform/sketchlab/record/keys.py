@@ -2,9 +2,9 @@
 
 import hashlib
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
-from sketchlab.metrics import GAIN, GAIN_PARTS, metric_named
+from sketchlab.metrics import GAIN, metric_named
 from sketchlab.record.events import Keys
 
 # Raise it when the same settings and data would give other weights. All users' runs must then be trained again.
@@ -32,16 +32,23 @@ def training_key(facts: Keys, versions: Mapping[str, int]) -> Keys:
     key["training version"] = versions["training"]
     if not facts["data.val"]:  # the last epoch is kept, so scoring chooses nothing
         return {name: value for name, value in key.items() if not name.startswith(("eval.", "objective"))}
-    objective = facts["objective"]
-    if not metric_named(objective).uses_network:
-        del key["eval.fid_network"]
-    parts = GAIN_PARTS if objective == GAIN.name else (objective,)
+    parts = objective_parts(facts["objective"], facts["eval.gain"])
+    unused = {"eval.fid_network", "eval.vgg_network"} - {f"eval.{metric_named(name).network}" for name in parts}
+    unused |= set() if facts["objective"] == GAIN.name else {"eval.gain"}
+    key = {name: value for name, value in key.items() if name not in unused}
     return key | {"objective's version": [versions[name] for name in parts]}
+
+
+def objective_parts(objective: str, gain: Sequence[str]) -> Sequence[str]:
+    """The metrics that the objective is made of."""
+    return gain if objective == GAIN.name else [objective]
 
 
 def score_key(metric: str, version: int | str, facts: Keys) -> str:
     """How a metric is taken. A score is reused if this, the run and the references are all the same."""
-    network = facts["eval.fid_network"] if metric_named(metric).uses_network else None
+    if metric == GAIN.name:
+        return f"of {', '.join(facts['eval.gain'])}"
+    network = facts.get(f"eval.{metric_named(metric).network}")
     return f"version {version}, size {facts['eval.size']}, network {network}"
 
 

@@ -1,19 +1,43 @@
-"""Reads entries of formats 1 and 2 as entries of the present format. The stored files are never rewritten."""
+"""Reads entries of earlier formats as entries of the present format. The stored files are never rewritten."""
 
 import re
 
-from sketchlab.record.events import BASE, Comparison, Keys
+from sketchlab.metrics import GAIN, VGG
+from sketchlab.record.events import BASE, FORMAT, Comparison, Keys
 from sketchlab.record.keys import score_key, training_key
 
-# These formats identify code by one digest over our files and the user's. Ours alone, at version 1, gave:
+# Formats 1 and 2 identify code by one digest over our files and the user's. Ours alone, at version 1, gave:
 _TRAINING_DIGEST, _SCORING_DIGEST = "34fa3ab906f7", "97a4004d2caa"
 # A run with code of the user's keeps its digest under these names, until `run` has checked it against that code.
 TRAINING_FILES, SCORING_FILES = "the files of the model and loss term", "the files of the metrics"
 
 
+# Up to format 3 these were not settings.
+_SCORING: Keys = {"eval.gain": ["scoot", "fsim"], "eval.vgg_network": VGG}
+
+
 def migrated(entry: Keys) -> Keys:
-    if entry["format"] >= 3:
+    if entry["format"] == FORMAT:
         return entry
+    entry = _to_format_3(entry) if entry["format"] < 3 else entry
+    match entry["kind"]:
+        case "declared":
+            return entry | {"amended": list(map(_with_gain_parts, entry.get("amended", [])))}
+        case "proposed":
+            return _with_gain_parts(entry)
+    return entry
+
+
+def _with_gain_parts(proposed: Keys) -> Keys:
+    key = proposed["training_key"]
+    return proposed | {
+        "settings": proposed["settings"] | _SCORING,
+        "training_key": key | ({"eval.gain": _SCORING["eval.gain"]} if key.get("objective") == GAIN.name else {}),
+        "score_keys": proposed["score_keys"] | {GAIN.name: score_key(GAIN.name, 1, _SCORING)},
+    }
+
+
+def _to_format_3(entry: Keys) -> Keys:
     match entry["kind"]:
         case "declared":
             return entry | {"study": _study(entry["study"])}
@@ -58,7 +82,7 @@ def _search(old: Keys, changes: Keys) -> Keys:
 
 
 def _keys(identity: Keys) -> Keys:
-    facts = identity | {"objective's lower_is_better": identity["objective"] == "fid"}
+    facts = identity | _SCORING | {"objective's lower_is_better": identity["objective"] == "fid"}
     training, scoring = facts.pop("training code"), facts.pop("scoring code")
     own_metrics = [re.split("[:.]", metric)[-1].lower() for metric in facts["eval.metrics"] if ":" in metric]
     ours = ["scoot", "fsim", *(metric for metric in facts["eval.metrics"] if ":" not in metric)]

@@ -51,6 +51,11 @@ def drawings_name(references: str, size: Size | None) -> str:
     return f"{DRAWINGS}{references}{f'-{size[0]}x{size[1]}' if size else ''}.zip"
 
 
+def plain_name(drawings: str) -> str:
+    """Of the same pairs, drawn with the last step's own weights."""
+    return drawings.replace(".zip", "-plain.zip")
+
+
 def write_drawings(folder: Folder, name: str, drawings: Sequence[Drawing], epoch: int) -> None:
     with folder.staged(name) as path, ZipFile(path, "w") as archive:
         archive.comment = str(epoch).encode()

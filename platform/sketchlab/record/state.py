@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 
 from sketchlab.metrics import GAIN, Metric, metric_named
 from sketchlab.record import events
+from sketchlab.record.selection import Selection
 
 
 @dataclass(frozen=True)
@@ -37,6 +38,7 @@ class Run:
     promoted: bool = False  # pruned once, and then given its full training after all
     device: str | None = None
     seconds: float = 0
+    first_outcome: tuple[int, tuple[int, int]] | None = None  # its entry, and the ablation's range of seeds then
     last_entry: int = 0  # the latest event that changed it
     _best: tuple[int | None, Scored | None] = field(default=(None, None), repr=False)
 
@@ -107,15 +109,20 @@ class Run:
 
     @property
     def best(self) -> Scored | None:
-        """The validation whose weights are kept: the first with the best objective."""
+        """The validation whose weights are kept."""
         if self._best[0] != self.last_entry:  # cached, since a search asks for every trial's at every proposal
-            usable = (each for _, each in sorted(self.validations.items()) if self.merit_of(each) > -math.inf)
-            self._best = self.last_entry, max(usable, key=self.merit_of, default=None)
+            self._best = self.last_entry, next(reversed(self.kept_in_turn()), None)
         return self._best[1]
+
+    def kept_in_turn(self) -> list[Scored]:
+        """The validations whose weights were kept, each until the next."""
+        selection, ema = Selection(), self.proposal.settings.get("train.ema")
+        ordered = (each for _, each in sorted(self.validations.items()))
+        return [each for each in ordered if selection.keeps(each.evaluation, self.objective, ema)]
 
     @property
     def score(self) -> float:
-        """Its best validation score, or NaN if it has none that may count."""
+        """Its kept validation score, or NaN if it has none that may count."""
         counts = self.is_trained or self.status not in ("diverged", "failed")
         return self.best.scores[self.objective.name] if self.best and counts else math.nan
 
@@ -181,6 +188,9 @@ class State:
                 run = self._charge(entry, event)
                 run.was_finished, run.ended = run.is_trained, event
                 self._under_way.remove(event.run)
+                if run.proposal.phase == "ablation" and event.status in ("finished", "diverged"):
+                    base = self.study.bases[run.proposal.base]
+                    run.first_outcome = run.first_outcome or (entry, (base.min_seeds, base.max_seeds))
             case events.Chosen():
                 self.winners[event.base, event.variant] = event
             case events.Matched():

@@ -2,10 +2,13 @@
 
 import math
 from dataclasses import dataclass, replace
+from operator import add
 
-from sketchlab.analysis.ablation import ComparisonResult, Row, Spread, Table, set_rows, tables
+from sketchlab.analysis.ablation import Row, Spread, Table, set_rows, tables
+from sketchlab.analysis.comparisons import ComparisonResult, Interval
+from sketchlab.analysis.estimates import highest_rate
 from sketchlab.analysis.progress import is_finished
-from sketchlab.analysis.verdicts import LostRuns, Verdict
+from sketchlab.analysis.verdicts import FINDINGS, LostRuns, Verdict
 from sketchlab.errors import counted
 from sketchlab.metrics import Metric, in_order
 from sketchlab.record.state import State
@@ -19,6 +22,12 @@ VERDICTS = {
     Verdict.TOO_FEW: "too few seeds",
     Verdict.INCOMPLETE: "incomplete",
     Verdict.IDENTICAL: "same as base",
+}
+
+ON_THESE_FACES = "on these faces"
+KINDS = {
+    "factor": "A main effect is the mean of the rows with that change, minus the mean of those without it.",
+    "interaction": "An interaction (×) is the effect of two changes together, minus the sum of their separate effects.",
 }
 
 Cell = tuple[str, ...]  # its lines; the first matters most
@@ -55,11 +64,15 @@ def text_table(table: Table, state: State) -> TextTable:
     published = {metric for rows in table.published.values() for values in rows.values() for metric in values}
     metrics = [state.metric(name) for name in in_order([*table.metrics, *published])]
     untouched = [_cell(words.number(table.untouched.get(metric.name, math.nan), metric)) for metric in metrics]
-    ours = [line for row in table.rows for line in _lines(row, metrics)]
+    ours = [line for row in table.rows for line in _lines(row, metrics, state.objective)]
     theirs = [
         (f"Published, not comparable: {words.one_line(source)}", _published_lines(rows, metrics))
         for source, rows in table.published.items()
     ]
+    # Papers report plain weights, so a table with their values has ours too.
+    if table.rows[0].plain and (table.published or any(result.plain_disagrees for result in table.comparisons)):
+        plain = [line for row in table.rows if not row.same_as_base for line in _plain_lines(row, metrics)]
+        theirs.insert(0, ("The same runs with the last step's own weights, not averaged", plain))
     pairs = counted(state.declared.pairs[table.base].get("test", 0), "test pair")
     return TextTable(
         title=f"{words.subject(state, table.base)}: {'ablation' if len(table.rows) > 1 else 'scores'} on {pairs}",
@@ -95,7 +108,11 @@ def verdict_of(row: Row) -> str:
     return VERDICTS[Verdict.INCOMPLETE] if row.failed else VERDICTS[Verdict.IDENTICAL] if row.same_as_base else ""
 
 
-def _lines(row: Row, metrics: list[Metric]) -> list[TableLine]:
+def scoped_verdict(result: ComparisonResult) -> str:
+    return f"{VERDICTS[result.verdict]} {ON_THESE_FACES}" if result.is_on_these_faces else VERDICTS[result.verdict]
+
+
+def _lines(row: Row, metrics: list[Metric], objective: Metric) -> list[TableLine]:
     """The row's own line, then one for each of its further comparisons."""
     line = blank = TableLine("", (), [() for _ in metrics])
     if not row.same_as_base:
@@ -104,17 +121,39 @@ def _lines(row: Row, metrics: list[Metric]) -> list[TableLine]:
     verdict = _cell(verdict_of(row), f"{counted(len(row.failed), 'run')} failed" if row.failed else "")
     line = replace(line, name=words.one_line(row.name), verdict=verdict, changes=words.exact(row.changes))
     return [
-        _with_comparison(line, row.comparison, metrics) if row.comparison else line,
-        *(_with_comparison(replace(blank, seeds=(str(result.seeds),)), result, metrics) for result in row.further),
+        _with_comparison(line, row.comparison, metrics, objective) if row.comparison else line,
+        *(
+            _with_comparison(replace(blank, seeds=(str(result.seeds),)), result, metrics, objective)
+            for result in row.further
+        ),
     ]
 
 
-def _with_comparison(line: TableLine, result: ComparisonResult, metrics: list[Metric]) -> TableLine:
+def _plain_lines(row: Row, metrics: list[Metric]) -> list[TableLine]:
+    def line(name: str, means: list[Cell], result: ComparisonResult | None) -> TableLine:
+        differences = (_difference(result.plain if result else {}, metric) for metric in metrics)
+        verdict = ("the other direction",) if result and result.plain_disagrees else ()
+        return TableLine(name, (), list(map(add, means, differences)), verdict)
+
+    return [
+        line(words.one_line(row.name), [_mean(row.plain, metric) for metric in metrics], row.comparison),
+        *(line(words.title(result), [() for _ in metrics], result) for result in row.further),
+    ]
+
+
+def _with_comparison(line: TableLine, result: ComparisonResult, metrics: list[Metric], objective: Metric) -> TableLine:
     return replace(
         line,
-        name=words.one_line(result.declared.name),
-        scores=[mean + _difference(result, metric) for mean, metric in zip(line.scores, metrics, strict=True)],
-        verdict=_cell(VERDICTS[result.verdict], words.against(result), _remark(result)),
+        name=words.title(result),
+        scores=[
+            mean + _difference(result.differences, metric) for mean, metric in zip(line.scores, metrics, strict=True)
+        ],
+        verdict=_cell(
+            VERDICTS[result.verdict],
+            ON_THESE_FACES * result.is_on_these_faces,
+            words.against(result),
+            *_remarks(result, objective),
+        ),
         tone=result.verdict.value,
     )
 
@@ -125,14 +164,30 @@ def _mean(scores: dict[str, Spread], metric: Metric) -> Cell:
     return (f"{mean} ± {words.number(spread.deviation, metric)}" if math.isfinite(spread.deviation) else mean,)
 
 
-def _difference(result: ComparisonResult, metric: Metric) -> Cell:
-    values = result.differences.get(metric.name, (math.nan,) * 3)
+def _difference(differences: dict[str, Interval], metric: Metric) -> Cell:
+    values = differences.get(metric.name, (math.nan,) * 3)
     difference, low, high = (words.number(value, metric, "+") if math.isfinite(value) else "" for value in values)
     return _cell(difference and f"Δ {difference}", low and f"[{low}, {high}]")
 
 
-def _remark(result: ComparisonResult) -> str:
+def _remarks(result: ComparisonResult, objective: Metric) -> list[str]:
     """What a reader must know beside the verdict."""
+    if cause := _cause(result):
+        return [cause]
+    remarks = []
+    if result.verdict is Verdict.UNDECIDED:
+        remarks.append(f"any effect is under {words.bound(result.largest_effect, objective)}")
+    if result.more_seeds:
+        remarks.append(f"about {counted(result.more_seeds, 'more seed')}")
+    if result.faces and result.verdict in FINDINGS:
+        remarks.append(f"better on {result.faces.wins} of {result.faces.faces} faces")
+    if result.verdict in (Verdict.BETTER, Verdict.SAME):
+        remarks.append(f"up to {highest_rate(result.treatment_lost, result.seeds):.0%} of runs may collapse")
+    return remarks
+
+
+def _cause(result: ComparisonResult) -> str:
+    """Why the verdict does not simply follow from the interval, if it does not."""
     if result.failed:
         rows = [run.proposal.variant for run in result.failed]
         own = rows.count(result.declared.row) if result.is_difference else len(rows)
@@ -140,9 +195,7 @@ def _remark(result: ComparisonResult) -> str:
     if result.lost_runs is LostRuns.DECIDED:
         treatment, control = words.sides(result)
         return f"{treatment if result.verdict is Verdict.WORSE else control} loses more runs"
-    if result.lost_runs is LostRuns.BLOCKED:
-        return "because of lost runs"
-    return f"about {counted(result.more_seeds, 'more seed')}" if result.more_seeds else ""
+    return "because of lost runs" if result.lost_runs is LostRuns.BLOCKED else ""
 
 
 def _published_lines(rows: dict[str, dict[str, float]], metrics: list[Metric]) -> list[TableLine]:
@@ -164,23 +217,29 @@ def _cell(*lines: str) -> Cell:
 
 
 def _notes(table: Table, state: State) -> list[str]:
-    notes = [f"Mean ± standard deviation over seeds. A gain of 1 is no better than the {table.untouched_name}."]
+    weights = ", with averaged weights" if table.rows[0].plain else ""
+    notes = [f"Mean ± standard deviation over seeds{weights}.", *words.gain_note(state, table.gain_parts)]
     if table.comparisons:
         objective = state.objective
         notes += [
             f"Δ is {words.subtraction(table)} on paired seeds, with its interval. "
-            f"On {objective.title} the intervals hold together at {1 - table.design.error_rate:.0%}, "
+            f"On {objective.title}, the chance of any false finding is at most {table.design.error_rate:.0%}, "
             "over all rows and looks.",
-            "They cover training seeds, not other faces.",
-            "A verdict is about making the change: if removing a part hurts, that part is useful. The margin is "
+            "The intervals cover training seeds, not other faces.",
+            *(
+                [f'"{ON_THESE_FACES.capitalize()}" means that the interval over seeds and faces together holds 0.']
+                * any(result.is_on_these_faces for result in table.comparisons)
+            ),
+            "A verdict is about making the change, in a typical run: if removing a part hurts, that part is useful. "
+            "The margin is "
             f"{words.scaled(table.design.margin, objective):g}{words.points(objective)}.",
-            *(words.formula(result) for result in table.comparisons if not result.is_difference),
+            *(note for kind, note in KINDS.items() if any(each.declared.kind == kind for each in table.comparisons)),
         ]
     base = state.study.bases[table.base]
     if any(base.searches.get(row.name) for row in table.rows[1:]):
         notes.append("Variants were tuned again, each with a search as large as the base's.")
     if any(row.lost for row in table.rows):
-        notes.append("Seeds that diverged or drew blank pages weigh on the verdict; the means leave them out.")
+        notes.append("Seeds that diverged, collapsed or drew blank pages weigh on verdicts; means leave them out.")
     if len({len(row.runs) for row in table.rows if row.runs}) > 1:
         notes.append("Rows have different numbers of seeds, so Δ need not be the difference of two means.")
     for row in table.rows:

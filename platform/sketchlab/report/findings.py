@@ -3,19 +3,19 @@
 import math
 from collections.abc import Collection
 
-from sketchlab.analysis.ablation import ComparisonResult, Table
+from sketchlab.analysis.ablation import Table
+from sketchlab.analysis.comparisons import ComparisonResult
+from sketchlab.analysis.estimates import highest_rate
+from sketchlab.analysis.looks import MIN_PAIRS
 from sketchlab.analysis.progress import is_finished, runs_done, searches_without_usable_trial
-from sketchlab.analysis.search import best_run, confirmations, edges
-from sketchlab.analysis.verdicts import MIN_PAIRS, LostRuns, Verdict
+from sketchlab.analysis.search import confirmations, edges
+from sketchlab.analysis.verdicts import FINDINGS, LostRuns, Verdict
 from sketchlab.errors import counted
 from sketchlab.metrics import GAIN, Metric
 from sketchlab.record.events import Chosen
 from sketchlab.record.state import State
 from sketchlab.report import words
-from sketchlab.report.cells import VERDICTS
-
-RAISED_BY_NOISE = ("gain", "scoot")  # under these objectives, FID is asked for a second opinion
-LOOK = "Look at the drawings: Scoot, and so gain, can reward a checkerboard or noise."
+from sketchlab.report.cells import scoped_verdict
 
 
 def troubles(state: State, *statuses: str) -> dict[str, list[str]]:
@@ -34,17 +34,13 @@ def cautions(state: State, tables: Collection[Table]) -> list[str]:
         f"({words.endings(state.runs_of(base, row, 'search'))})."
         for base, row in searches_without_usable_trial(state)
     ]
-    if state.study.objective in RAISED_BY_NOISE:
-        doubts = [
-            f"FID contradicts the verdict on {words.subject(state, table.base, result.declared.name)}."
-            for table in tables
-            for result in table.comparisons
-            if _fid_disagrees(result)
-        ]
-        by_base = {table.base: table for table in tables}
-        doubts += filter(None, (_fid_prefers_the_input(state, base, by_base.get(base)) for base in state.study.bases))
-        if doubts:
-            found.append(" ".join([*doubts, LOOK]))
+    found += [
+        "Averaged and plain weights disagree about the direction of "
+        f"{words.subject(state, table.base, words.title(result))}."
+        for table in tables
+        for result in table.comparisons
+        if result.plain_disagrees
+    ]
     found += words.kept_stale_note(state.active())
     if not is_finished(state):
         done, expected = runs_done(state)
@@ -53,26 +49,6 @@ def cautions(state: State, tables: Collection[Table]) -> list[str]:
             + (" Run it again to retry the runs that failed." if troubles(state, "failed") else "")
         )
     return found
-
-
-def _fid_disagrees(result: ComparisonResult) -> bool:
-    """Whether FID's whole interval lies on the other side of 0 from the verdict."""
-    _, low, high = result.differences.get("fid", (math.nan,) * 3)
-    return {Verdict.BETTER: low > 0, Verdict.WORSE: high < 0}.get(result.verdict, False)
-
-
-def _fid_prefers_the_input(state: State, base: str, table: Table | None) -> str | None:
-    """A sentence on the test scores that are shown for the base: its row of the table, or else its best run's."""
-    if table:
-        scores, untouched = {name: spread.mean for name, spread in table.rows[0].scores.items()}, table.untouched
-    elif (run := best_run(state, base)) and run.test:
-        scores, untouched = run.test.scores, run.test.evaluation.untouched
-    else:
-        return None
-    if not all(scores.get(name, math.nan) > untouched.get(name, math.nan) for name in (state.study.objective, "fid")):
-        return None
-    theirs, ours = (words.number(each["fid"], state.metric("fid")) for each in (untouched, scores))
-    return f"FID prefers the untouched input to the drawings of {words.subject(state, base)} ({theirs} against {ours})."
 
 
 def winner_scores(state: State, chosen: Chosen) -> list[str]:
@@ -120,7 +96,7 @@ def base_sentence(table: Table, state: State) -> str:
 
 def comparison_sentence(result: ComparisonResult, table: Table, objective: Metric) -> str:
     """What follows a comparison's name."""
-    text, (treatment, control) = f"{VERDICTS[result.verdict]}.", words.sides(result)
+    text, (treatment, control) = f"{scoped_verdict(result)}.", words.sides(result)
     if result.verdict is Verdict.IDENTICAL:
         return f"{text} As the search and the hardware left it, the base already trains like this."
     if result.failed:
@@ -133,13 +109,32 @@ def comparison_sentence(result: ComparisonResult, table: Table, objective: Metri
     elif result.verdict is Verdict.TOO_FEW:
         needed = max(MIN_PAIRS, table.design.min_seeds)
         text += f" It has {counted(result.pairs, 'paired seed')}; a verdict takes {needed}."
+    if result.verdict in (Verdict.BETTER, Verdict.SAME) and result.lost_runs is LostRuns.NO_EFFECT:
+        rate = highest_rate(result.treatment_lost, result.seeds)
+        text += f" That is for a typical run: these seeds leave open that up to {rate:.0%} of its runs collapse."
+    if result.faces and result.verdict in FINDINGS:
+        text += f" It is better on {result.faces.wins} of {result.faces.faces} faces; over seeds and faces together, "
+        text += f"the interval is {_span(result.faces.low, result.faces.high, objective)}."
+    if result.plain_disagrees:
+        text += f" With plain weights it is {_signed(result.plain[objective.name][0], objective)}: the other direction."
+    if result.verdict is Verdict.UNDECIDED and result.lost_runs is LostRuns.NO_EFFECT:
+        text += f" Any effect is smaller than {words.bound(result.largest_effect, objective)}."
+    if result.is_futile:
+        text += f" It got no more seeds, since {table.design.max_seeds} would hardly decide it."
     if result.more_seeds:
-        text += f" About {counted(result.more_seeds, 'more seed')} would decide it."
+        text += f" If its mean and spread hold, about {counted(result.more_seeds, 'more seed')} would decide it."
     return text
 
 
+def _signed(value: float, metric: Metric) -> str:
+    return words.number(value, metric, "+").replace("-", "−")
+
+
+def _span(low: float, high: float, metric: Metric) -> str:
+    return f"{_signed(low, metric)} to {_signed(high, metric)}"
+
+
 def _effect(result: ComparisonResult, metric: Metric) -> str:
-    low, high = (words.number(end, metric, "+").replace("-", "−") for end in (result.low, result.high))
     size = words.number(abs(result.difference), metric) + words.points(metric)
     distance, declared = f"{size} {'below' if result.difference < 0 else 'above'}", result.declared
     if result.is_against_base:
@@ -148,4 +143,4 @@ def _effect(result: ComparisonResult, metric: Metric) -> str:
         claim = f"The {metric.title} of {declared.row} is {distance} that of {declared.against}"
     else:
         claim = f"On {metric.title}, this {declared.kind} comes to {'−' if result.difference < 0 else '+'}{size}"
-    return f"{claim} (interval {low} to {high}, {counted(result.pairs, 'paired seed')})."
+    return f"{claim} (interval {_span(result.low, result.high, metric)}, {counted(result.pairs, 'paired seed')})."

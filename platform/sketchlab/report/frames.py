@@ -1,21 +1,23 @@
-"""The results as numbers in full precision: results.parquet, table.csv and the data frames of notebooks."""
+"""The results as numbers in full precision: the Parquet and CSV files, and the data frames of notebooks."""
 
 import csv
 import io
 import json
 import math
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from typing import Any
 
 import pyarrow as pa
 
-from sketchlab.analysis.ablation import ComparisonResult, Row, Spread, Table, set_rows, tables
+from sketchlab.analysis.ablation import Row, Spread, Table, set_rows, tables
+from sketchlab.analysis.comparisons import ComparisonResult
+from sketchlab.analysis.estimates import highest_rate
 from sketchlab.metrics import GAIN, METRICS, in_order
 from sketchlab.record.state import Run, Scored, State
-from sketchlab.report.cells import VERDICTS, verdict_of
+from sketchlab.report.cells import VERDICTS, scoped_verdict, verdict_of
 
 FORMAT = 1
-CAUSES = ("diverged", "failed", "blank")
+CAUSES = ("diverged", "failed", "blank", "collapsed")
 STATISTICS = ("", "_sd", "_difference", "_low", "_high")
 
 Fields = dict[str, Any]
@@ -26,7 +28,7 @@ def _evaluations_of(run: Run) -> list[Scored]:
     return [run.validations[epoch] for epoch in sorted(run.validations)] + ([run.test] if run.test else [])
 
 
-def _evaluation_types(scores: Iterable[str]) -> dict[str, pa.DataType]:
+def _evaluation_types(scores: Collection[str]) -> dict[str, pa.DataType]:
     return {
         **dict.fromkeys(("run", "base", "phase", "variant"), pa.string()),
         **dict.fromkeys(("number", "seed"), pa.int64()),
@@ -38,10 +40,11 @@ def _evaluation_types(scores: Iterable[str]) -> dict[str, pa.DataType]:
         **dict.fromkeys(("kept", "winner"), pa.bool_()),
         "seconds": pa.float64(),
         **dict.fromkeys(("message", "searched"), pa.string()),
+        **{f"plain_{score}": pa.float64() for score in scores},
     }
 
 
-def _ablation_types(scores: Iterable[str]) -> dict[str, pa.DataType]:
+def _ablation_types(scores: Collection[str]) -> dict[str, pa.DataType]:
     return {
         **dict.fromkeys(("base", "variant", "kind", "objective", "verdict"), pa.string()),
         **dict.fromkeys(("more_seeds", "seeds", *CAUSES), pa.int64()),
@@ -50,6 +53,28 @@ def _ablation_types(scores: Iterable[str]) -> dict[str, pa.DataType]:
         **{f"published_{metric}": pa.float64() for metric in METRICS},
         "implied": pa.string(),
         "seen_in_training": pa.int64(),
+        "on_these_faces": pa.bool_(),
+        **{f"plain_{score}": pa.float64() for score in scores},
+    }
+
+
+VERDICT_TYPES = {
+    **dict.fromkeys(("base", "comparison", "kind", "row", "against"), pa.string()),
+    **dict.fromkeys(("difference", "low", "high"), pa.float64()),
+    **dict.fromkeys(("verdict", "objective"), pa.string()),
+    **dict.fromkeys(("seeds", "more_seeds", "lost", "against_lost", "faces", "wins"), pa.int64()),
+    **dict.fromkeys(("low_over_faces", "high_over_faces", "highest_collapse_rate"), pa.float64()),
+    **dict.fromkeys(("plain_difference", "plain_low", "plain_high"), pa.float64()),
+    "weights": pa.string(),
+}
+
+
+def _face_types(scores: Iterable[str]) -> dict[str, pa.DataType]:
+    return {
+        **dict.fromkeys(("run", "base", "phase", "variant"), pa.string()),
+        "seed": pa.int64(),
+        **dict.fromkeys(("face", "set"), pa.string()),
+        **dict.fromkeys(scores, pa.float64()),
     }
 
 
@@ -63,14 +88,17 @@ def _set_types(scores: Iterable[str]) -> dict[str, pa.DataType]:
     }
 
 
+_TYPES = (_evaluation_types, _ablation_types, _set_types, _face_types)
+
+
 def _score_columns(state: State) -> Columns:
     """A user's metric gets `own_` before its name if some table already has a column of that name."""
     scored = {metric for run in state.active() for each in _evaluations_of(run) for metric in each.scores}
     columns = {metric: metric for metric in (*METRICS, GAIN.name)}
     for metric in sorted(scored - columns.keys()):
-        taken = {name for types in (_evaluation_types, _ablation_types, _set_types) for name in types(columns.values())}
+        taken = {name for types in _TYPES for name in types(columns.values())}
         columns[metric] = metric
-        while any(columns[metric] + statistic in taken for statistic in STATISTICS):
+        while f"plain_{columns[metric]}" in taken or any(columns[metric] + each in taken for each in STATISTICS):
             columns[metric] = f"own_{columns[metric]}"
     return {metric: columns[metric] for metric in in_order(columns)}
 
@@ -105,6 +133,39 @@ def by_set(state: State) -> pa.Table:
         for row in set_rows(state, base, by_base.get(base))
     ]
     return pa.Table.from_pylist(rows, pa.schema(_set_types(columns.values())))
+
+
+def verdicts(state: State) -> pa.Table:
+    """A row for each comparison, on the objective."""
+    rows = [_verdict_fields(table, result) for table in tables(state) for result in table.comparisons]
+    return pa.Table.from_pylist(rows, pa.schema(VERDICT_TYPES))
+
+
+def faces(state: State) -> pa.Table:
+    """A row for each tested run and test face, with the metrics that are taken pair by pair."""
+    columns = {metric: name for metric, name in _score_columns(state).items() if not state.metric(metric).over_set}
+    schema, parts = pa.schema(_face_types(columns.values())), []
+    for run, test in ((run, run.test.evaluation) for run in state.active() if run.test):
+        labels = run.proposal.model_dump(include={"run", "base", "phase", "variant"}) | {"seed": run.seed}
+        missing: list[Any] = [None] * len(test.gains)
+        fields = {name: [label] * len(missing) for name, label in labels.items()}
+        fields |= {"face": list(test.gains), "set": test.pair_sets or missing}
+        fields |= {name: list(test.by_face(metric).values()) or missing for metric, name in columns.items()}
+        parts.append(pa.table(fields, schema))
+    return pa.concat_tables([schema.empty_table(), *parts]).combine_chunks()
+
+
+def _verdict_fields(table: Table, result: ComparisonResult) -> Fields:
+    declared, faces = result.declared, result.faces
+    fields: Fields = {"base": table.base, "comparison": declared.name, "objective": table.objective}
+    fields |= declared.model_dump(include={"kind", "row", "against"})
+    fields |= {name: getattr(result, name) for name in ("difference", "low", "high", "seeds", "more_seeds")}
+    fields |= {"lost": result.treatment_lost, "against_lost": result.control_lost}
+    fields |= {"highest_collapse_rate": highest_rate(result.treatment_lost, result.seeds)}
+    if faces:
+        fields |= {"faces": faces.faces, "wins": faces.wins, "low_over_faces": faces.low, "high_over_faces": faces.high}
+    fields |= zip(("plain_difference", "plain_low", "plain_high"), result.plain.get(table.objective, ()), strict=False)
+    return fields | {"verdict": scoped_verdict(result), "weights": json.dumps(declared.weights, ensure_ascii=False)}
 
 
 def as_csv(table: pa.Table) -> str:
@@ -146,6 +207,7 @@ def _evaluation(run: Run, scored: Scored | None, state: State, columns: Columns)
     }
     if scored:
         fields |= {columns[metric]: score for metric, score in scored.scores.items()}
+        fields |= {f"plain_{columns[metric]}": score for metric, score in scored.evaluation.plain.items()}
         fields |= {"split": scored.evaluation.split, "fid_network": scored.evaluation.fid_network}
     return fields
 
@@ -184,7 +246,8 @@ def _row_fields(row: Row, columns: Columns) -> Fields:
         "implied": json.dumps({key: own for key, (_, own) in row.implied.items()}, ensure_ascii=False),
     }
     lost = {cause: row.lost.get(cause, 0) for cause in CAUSES} | {"failed": len(row.failed)}
-    return fields | lost | _spread_fields(row.scores, columns)
+    plain = {f"plain_{columns[metric]}": spread.mean for metric, spread in row.plain.items()}
+    return fields | lost | plain | _spread_fields(row.scores, columns)
 
 
 def _spread_fields(scores: dict[str, Spread], columns: Columns) -> Fields:
@@ -196,4 +259,5 @@ def _comparison_fields(result: ComparisonResult, columns: Columns) -> Fields:
     fields: Fields = {"variant": result.declared.name, "kind": result.declared.kind}
     for metric, values in result.differences.items():
         fields |= {columns[metric] + suffix: value for suffix, value in zip(STATISTICS[2:], values, strict=True)}
+    fields["on_these_faces"] = result.is_on_these_faces
     return fields | {"verdict": VERDICTS[result.verdict], "more_seeds": result.more_seeds}

@@ -13,7 +13,6 @@ from sketchlab.analysis.ablation import Table, tables
 from sketchlab.analysis.progress import stage_counts
 from sketchlab.analysis.search import best_run, confirmations, confirmed_standing, ranked_trials
 from sketchlab.errors import counted, some
-from sketchlab.metrics import GAIN_PARTS
 from sketchlab.progress import duration
 from sketchlab.record.events import BASE, BUILT_IN, Keys, SearchSpec, StudySpec
 from sketchlab.record.journal import Record
@@ -21,7 +20,7 @@ from sketchlab.record.keys import digest
 from sketchlab.record.state import Run, State
 from sketchlab.report import findings, words
 from sketchlab.report.cells import TextTable, text_table, text_table_by_set
-from sketchlab.report.figures.charts import forest, learning_curves, search_progress, trade_off
+from sketchlab.report.figures.charts import forest, learning_curves, search_progress, sweep_curve, trade_off
 from sketchlab.report.figures.style import encoded, styled
 from sketchlab.report.samples import Gallery, galleries
 
@@ -59,14 +58,14 @@ class BaseReport:
     findings: list[Finding]
     table: TextTable | None
     by_set: TextTable | None
-    forest: list[Chart]  # one or none
+    effects: list[Chart]  # the forest plot, and a curve for each sweep
     learning: list[Chart]  # one or none
     searches: list[SearchReport]
     galleries: list[Gallery]
 
     @property
     def charts(self) -> list[Chart]:
-        return [*self.forest, *self.learning, *(chart for search in self.searches for chart in search.charts)]
+        return [*self.effects, *self.learning, *(chart for search in self.searches for chart in search.charts)]
 
 
 def render(record: Record, faces: bool = True) -> tuple[str, dict[str, bytes]]:
@@ -85,7 +84,9 @@ def render(record: Record, faces: bool = True) -> tuple[str, dict[str, bytes]]:
     page = templates.get_template("page.html").render(
         name=state.study.name,
         objective=state.objective.title,
-        gain_parts=[state.metric(name).title for name in GAIN_PARTS],
+        gain_notes=dict.fromkeys(
+            note for each in scored for note in words.gain_note(state, each.evaluation.gain_parts)
+        ),
         runs=counted(len(state.active()), "run"),
         updated=datetime.fromtimestamp(state.updated, UTC).strftime("%Y-%m-%d %H:%M UTC"),
         cautions=findings.cautions(state, by_base.values()),
@@ -116,7 +117,9 @@ def base_report(record: Record, base: str, table: Table | None, faces: bool = Tr
         findings=_findings(state, base, table),
         table=text_table(table, state) if table else None,
         by_set=text_table_by_set(state, base, table),
-        forest=_charts(f"forest-{base}", caption, forest(table, state.objective) if table else None),
+        effects=_charts(f"forest-{base}", caption, forest(table, state.objective)) + _sweeps(state, table)
+        if table
+        else [],
         learning=_learning(state, base),
         searches=[
             # A variant's files are named by its place in the table, since its name may not be a valid file name.
@@ -132,6 +135,19 @@ def _charts(name: str, caption: str, figure: Figure | None) -> list[Chart]:
     return [Chart(name, caption, **encoded(figure, "svg", "pdf"))] if figure else []
 
 
+def _sweeps(state: State, table: Table) -> list[Chart]:
+    caption = "{}: the test score for each value of {}. A bar is the interval of the difference from the base."
+    return [
+        chart
+        for place, (key, points) in enumerate(state.study.bases[table.base].sweeps.items())
+        for chart in _charts(
+            f"sweep{place or ''}-{table.base}",
+            caption.format(words.subject(state, table.base), key),
+            sweep_curve(table, key, points, state.objective),
+        )
+    ]
+
+
 def _findings(state: State, base: str, table: Table | None) -> list[Finding]:
     found = []
     if chosen := state.winners.get((base, BASE)):
@@ -144,7 +160,7 @@ def _findings(state: State, base: str, table: Table | None) -> list[Finding]:
         found.append(Finding(findings.base_sentence(table, state)))
         for result in table.comparisons:
             sentence = findings.comparison_sentence(result, table, state.objective)
-            found.append(Finding(sentence, result.verdict, result.declared.name))
+            found.append(Finding(sentence, result.verdict, words.title(result)))
     return found or [Finding("No run has a result yet.")]
 
 

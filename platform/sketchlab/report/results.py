@@ -40,6 +40,16 @@ class Results:
         return cast("pd.DataFrame", frames.ablation(self.record.state).to_pandas())
 
     @property
+    def verdicts(self) -> "pd.DataFrame":
+        """A row for each comparison, as in verdicts.csv."""
+        return cast("pd.DataFrame", frames.verdicts(self.record.state).to_pandas())
+
+    @property
+    def faces(self) -> "pd.DataFrame":
+        """A row for each tested run and test face, as in faces.parquet."""
+        return cast("pd.DataFrame", frames.faces(self.record.state).to_pandas())
+
+    @property
     def table_by_set(self) -> "pd.DataFrame":
         """The test scores of each pooled set, as in table-by-set.csv."""
         return cast("pd.DataFrame", frames.by_set(self.record.state).to_pandas())

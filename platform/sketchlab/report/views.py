@@ -15,9 +15,9 @@ from sketchlab.report.formats import latex, markdown
 
 PAGE = "report.html"
 TABLES = ("table.md", "table.tex", "table.csv")
-TABLE_BY_SET = "table-by-set.csv"
+TABLE_BY_SET, VERDICTS, FACES = "table-by-set.csv", "verdicts.csv", "faces.parquet"
 # Other files in figures/ are not made here, and are left alone.
-OWN_FIGURE = re.compile(r"(forest|learning|search|tradeoff)\d*-.+\.pdf")
+OWN_FIGURE = re.compile(r"(forest|learning|search|sweep|tradeoff)\d*-.+\.pdf")
 
 
 def write_views(record: Record) -> None:
@@ -25,6 +25,11 @@ def write_views(record: Record) -> None:
         return
     with record.folder.staged(RESULTS) as path:
         pq.write_table(frames.evaluations(record.state), path)
+    if faces := frames.faces(record.state):
+        with record.folder.staged(FACES) as path:
+            pq.write_table(faces, path)
+    else:
+        record.folder.remove(FACES)
     write_best(record)
     if latest_single_run(record.state) is None:
         _write_tables(record)
@@ -36,9 +41,10 @@ def _write_tables(record: Record) -> None:
     if found := text_tables(record.state):
         forms = markdown(found), latex(found), frames.as_csv(frames.ablation(record.state))
         texts = dict(zip(TABLES, forms, strict=True))
-    if by_set := frames.by_set(record.state):
-        texts[TABLE_BY_SET] = frames.as_csv(by_set)
-    for name in (*TABLES, TABLE_BY_SET):
+    for name, frame in ((TABLE_BY_SET, frames.by_set(record.state)), (VERDICTS, frames.verdicts(record.state))):
+        if frame:
+            texts[name] = frames.as_csv(frame)
+    for name in (*TABLES, TABLE_BY_SET, VERDICTS):
         if name in texts:
             record.folder.write(name, texts[name].encode())
         else:

@@ -8,7 +8,8 @@ from collections.abc import Iterable, Mapping, Sequence
 
 import yaml
 
-from sketchlab.analysis.ablation import ComparisonResult, Table
+from sketchlab.analysis.ablation import Table
+from sketchlab.analysis.comparisons import ComparisonResult
 from sketchlab.errors import counted
 from sketchlab.metrics import Metric, in_order
 from sketchlab.record.events import BASE, Keys
@@ -25,6 +26,12 @@ def scaled(value: float, metric: Metric) -> float:
 def number(value: float, metric: Metric, sign: str = "") -> str:
     """`sign` is "+" for a difference."""
     return f"{scaled(value, metric):{sign}.{metric.decimals}f}" if math.isfinite(value) else MISSING
+
+
+def bound(value: float, metric: Metric) -> str:
+    """Rounded up, so that it is still a bound."""
+    step = 10**metric.decimals
+    return f"{math.ceil(scaled(value, metric) * step) / step:.{metric.decimals}f}{points(metric)}"
 
 
 def points(metric: Metric) -> str:
@@ -51,24 +58,28 @@ def sides(result: ComparisonResult) -> tuple[str, str]:
     return "it", "the base" if result.is_against_base else one_line(result.declared.against)
 
 
+def title(result: ComparisonResult) -> str:
+    """A factor has the name of the row in which it is applied alone, so its effect over all rows is marked."""
+    is_averaged = result.declared.kind == "factor" and not result.is_difference
+    return one_line(result.declared.name) + " (main effect)" * is_averaged
+
+
+def gain_note(state: State, parts: Sequence[str]) -> list[str]:
+    *others, last = [state.metric(name).title for name in parts] or [""]
+    listed = f"the geometric mean of {', '.join(others)} and {last}, each" if others else last
+    return [f"Gain is {listed} relative to the untouched input's, so 1 is no better than doing nothing."] * bool(last)
+
+
 def against(result: ComparisonResult) -> str:
-    """Names the row that is subtracted, unless that is the base, which goes without saying."""
-    return f"against {sides(result)[1]}" if result.is_difference and not result.is_against_base else ""
+    """Names the row that is subtracted, unless that is the base, which goes without saying, or is in a pair's name."""
+    is_unsaid = result.is_difference and not result.is_against_base and result.declared.kind != "pair"
+    return f"against {sides(result)[1]}" if is_unsaid else ""
 
 
 def subtraction(table: Table) -> str:
     """What the table's differences are."""
     usual = all(result.is_against_base for result in table.comparisons)
     return "variant minus base" if usual else "a row minus what it is tested against"
-
-
-def formula(result: ComparisonResult) -> str:
-    """A sentence that spells out a comparison's weighted sum."""
-    terms = (
-        f"{'+' if weight > 0 else '−'} {'' if abs(weight) == 1 else f'{abs(weight):.3g} × '}[{row}]"
-        for row, weight in result.declared.weights.items()
-    )
-    return one_line(f"For {result.declared.name}, Δ is {' '.join(terms).removeprefix('+ ')}.")
 
 
 def fid_note(networks: Iterable[str | None]) -> list[str]:

@@ -12,7 +12,8 @@ from sketchlab.metrics import GAIN, in_order
 from sketchlab.record.events import BASE, Event, Keys, Proposed, Reported, Scores
 from sketchlab.record.journal import Record
 from sketchlab.record.state import Run, Scored, State
-from sketchlab.report.cells import VERDICTS, verdict_of
+from sketchlab.report import words
+from sketchlab.report.cells import scoped_verdict, verdict_of
 from sketchlab.storage import Folder
 from sketchlab.tracking.store import digest, without_credentials
 
@@ -120,13 +121,14 @@ def _curves(history: History, run: Run, validations: list[Scored]) -> Curves:
 
     for epoch, losses in run.losses.items():
         add("loss", losses, epoch, history.epoch_times[run.id][epoch])
-    best = None
+    best, kept = None, {scored.epoch for scored in run.kept_in_turn()}
     for scored in [*validations, *([run.test] if run.test else [])]:
         split = scored.evaluation.split
         add(split, scored.scores, scored.epoch, scored.time)
+        add(f"{split}/plain", scored.evaluation.plain, scored.epoch, scored.time)
         for name, scores in scored.evaluation.sets.items():
             add(f"{split}/sets/{_plain(name)}", scores, scored.epoch, scored.time)
-        if split == "val" and run.merit_of(scored) > (run.merit_of(best) if best else -math.inf):
+        if split == "val" and scored.epoch in kept:
             best = scored
         if split == "val" and best:
             add("best", best.scores | {"epoch": best.epoch}, scored.epoch, scored.time)
@@ -163,7 +165,8 @@ def of_rows(history: History, job_over: bool) -> list[RunContents]:
                 "variant": name,
                 "changes": ", ".join(f"{key}={value}" for key, value in _params(changes).items()),
                 "verdict": verdict_of(row) if row else None,
-                "other_verdicts": "; ".join(f"{each.declared.name}: {VERDICTS[each.verdict]}" for each in further),
+                "on_these_faces": "true" if row and row.comparison and row.comparison.is_on_these_faces else None,
+                "other_verdicts": "; ".join(f"{words.title(each)}: {scoped_verdict(each)}" for each in further),
                 "fid_network": table.fid_network if table else None,
                 "lost_seeds": ", ".join(f"{count} {cause}" for cause, count in lost.items()),
             }
@@ -185,6 +188,7 @@ def _summary(state: State, table: Table, row: Row) -> Scores:
     summary: Scores = {"seeds": len(row.runs)}
     for metric, spread in row.scores.items():
         summary |= {f"test/{metric}": spread.mean, f"deviation/{metric}": spread.deviation}
+    summary |= {f"test/plain/{metric}": spread.mean for metric, spread in row.plain.items()}
     for part in set_rows(state, table.base, table):
         if part.variant == row.name:
             summary |= {f"test/sets/{_plain(part.set)}/{name}": each.mean for name, each in part.scores.items()}
@@ -198,7 +202,7 @@ def _summary(state: State, table: Table, row: Row) -> Scores:
 
 def table_view(state: State) -> str:
     """A saved view of the runs table. MLflow's own shows no metric and no parameter until they are picked."""
-    metrics = [GAIN.name, *in_order(name for run in state.active() for name in run.proposal.score_keys)]
+    metrics = dict.fromkeys([GAIN.name, *in_order(name for run in state.active() for name in run.proposal.score_keys)])
     searched = {
         key: None for base in state.study.bases.values() for each in base.searches.values() for key in each.space
     }

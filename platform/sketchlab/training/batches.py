@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import chain, count
 
 import numpy as np
 import torch
@@ -61,6 +62,10 @@ class Batches:
             mine = share if len(share) else step[:1]
             weight = self._group.size / len(step) if len(share) else 0
             yield self._load(order[mine], draws[mine], weight)
+
+    def from_epoch(self, first: int) -> Iterator[Batch]:
+        """Without end."""
+        return chain.from_iterable(map(self.of_epoch, count(first)))
 
     def _load(self, rows: NDArray[np.int64], draws: NDArray[np.float64], weight: float) -> Batch:
         device, dtype = self._group.device, self._dtype

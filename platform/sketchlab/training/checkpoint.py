@@ -1,6 +1,5 @@
 """Saves and restores all that a run needs to resume exactly as if it had never stopped."""
 
-import math
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -9,18 +8,18 @@ from torch import Tensor, nn
 
 from sketchlab.progress import say
 from sketchlab.record.run_files import checkpoint_name, checkpoints, remove_checkpoints
+from sketchlab.record.selection import Selection
 from sketchlab.record.tensor_files import DamagedFileError, offloaded, read_tensors, under, write_tensors
 from sketchlab.storage import Folder
 from sketchlab.training.gan import Gan
 
 
 @dataclass
-class TrainState:
-    """The epochs that a run has finished, and its best generator so far."""
+class TrainState(Selection):
+    """The epochs that a run has finished, and the generator that it keeps so far."""
 
     epoch: int = 0
     best_epoch: int = 0
-    best_merit: float = -math.inf
     best_weights: dict[str, Tensor] = field(default_factory=dict)
 
 

@@ -59,7 +59,9 @@ class Evaluator:
         group: ProcessGroup,
     ) -> None:
         self._dataset, self._split, self._rows, self._settings, self._group = dataset, split, rows, settings, group
-        self._scorer = Scorer(metrics_of(settings).values(), settings.eval.fid_network, str(group.device))
+        metrics, scoring = metrics_of(settings), settings.eval
+        self._scorer = Scorer(metrics.values(), scoring.fid_network, str(group.device), scoring.vgg_network)
+        self._gain_parts = [metrics[name] for name in scoring.gain]
         self._digest = references_digest(dataset, rows, settings)
         self._source, self._target = source_and_target(dataset.photo, dataset.sketch, settings.data.direction)
 
@@ -88,14 +90,18 @@ class Evaluator:
         # A blank drawing is made flat. A flat image has no Scoot, and so no gain.
         ours = self._score(lambda row: by_row[row].pixels() * np.uint8(not by_row[row].is_blank))
         untouched, names = self._untouched(), self._dataset.names
-        gains = {row: gain(*both) for row, *both in zip(self._rows, ours.by_pair, untouched.by_pair, strict=True)}
+        by_pair = [part for part in self._gain_parts if not part.over_set]
+        gains = {row: gain(ours.by_pair[at], untouched.by_pair[at], by_pair) for at, row in enumerate(self._rows)}
+        faces = {name: [round(pair[name], 6) for pair in ours.by_pair] for name in ours.by_pair[0]}
         worst = sorted(self._rows[FIRST_SHOWN:], key=lambda row: GAIN.merit(gains[row]))[:WORST_SHOWN]
         shown = [*self._rows[:FIRST_SHOWN], *worst]
         evaluation = Evaluation(
             split=self._split,
-            scores=_with_gain(ours.whole, untouched.whole),
-            untouched=_with_gain(untouched.whole, untouched.whole),
-            sets={name: _with_gain(scores, untouched.by_set[name]) for name, scores in ours.by_set.items()},
+            scores=self._with_gain(ours.whole, untouched.whole),
+            untouched=self._with_gain(untouched.whole, untouched.whole),
+            sets={name: self._with_gain(scores, untouched.by_set[name]) for name, scores in ours.by_set.items()},
+            gain_parts=list(self._settings.eval.gain),
+            faces=faces,
             gains={names[row]: round(value, 5) for row, value in gains.items()},
             shown=[names[row] for row in shown],
             worst=len(worst),
@@ -103,6 +109,9 @@ class Evaluator:
             references=self._digest,
         )
         return evaluation, self._strip(shown, lambda row: by_row[row].pixels()) if self._group.is_leader else b""
+
+    def _with_gain(self, scores: Scores, untouched: Scores) -> Scores:
+        return scores | {GAIN.name: gain(scores, untouched, self._gain_parts)}
 
     def _untouched(self) -> SplitScores:
         settings, sets = self._settings, tuple(self._dataset.sets[row] for row in self._rows)
@@ -152,7 +161,3 @@ def _is_blank(drawing: Pixels, reference: Pixels) -> bool:
 def _ink(image: Pixels) -> float:
     """How far its mean is from a white or a black page."""
     return 127.5 - abs(float(image.mean()) - 127.5)
-
-
-def _with_gain(scores: Scores, untouched: Scores) -> Scores:
-    return scores | {"gain": gain(scores, untouched)}

@@ -1,18 +1,19 @@
 """A generator, its discriminator, their optimisers, and one training step."""
 
-import copy
 import weakref
+from collections.abc import Iterable
 from functools import partial
+from itertools import islice
 
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.optim.swa_utils import get_ema_multi_avg_fn
 
 from sketchlab.config.generators import build_generator, family, is_built_in
 from sketchlab.config.settings import Settings, TrainSettings
 from sketchlab.errors import UserError
 from sketchlab.hardware import autocast, keep_freed_memory, place, seed_everything
+from sketchlab.training import averaging
 from sketchlab.training.batches import Batch
 from sketchlab.training.cuda_graph import CudaGraphStep, Losses
 from sketchlab.training.distributed import ProcessGroup
@@ -40,13 +41,12 @@ class Gan:
         self.steps = 0
         if group.device.type == "cpu":
             keep_freed_memory()
-        seed_everything(settings.train.seed)
-        self.generator = self._build_generator()
+        # Built anew, since a copy fails for some layers, such as weight norm, and its hooks would act on the original.
+        self.average = self._build_generator(dtype).requires_grad_(False) if settings.train.ema else None
+        self.generator = self._build_generator(dtype)
         self.discriminator = self._build_discriminator()
         self._generator_loss = GeneratorLoss(settings, group.device, dtype)
-        place(self.generator, group.device, dtype, self.generator.memory_format)
         place(self.discriminator, group.device, dtype)
-        self.average = copy.deepcopy(self.generator).requires_grad_(False) if settings.train.ema else None
         use_graph = settings.train.cuda_graph and group.device.type == "cuda" and group.size == 1
         self._graph = CudaGraphStep(group.device) if use_graph else None
         self.optimisers = {
@@ -60,14 +60,16 @@ class Gan:
         self._ddp_discriminator = group.share_gradients(self.discriminator)
         self._autocast = partial(autocast, group.device, settings.train.precision)
 
-    def _build_generator(self) -> Stack:
+    def _build_generator(self, dtype: torch.dtype) -> Stack:
         build, seed = partial(build_generator, self.settings), self.settings.train.seed
+        seed_everything(seed)
         if self.settings.model.init == "own":
-            return build_with_own_init(build, seed)
-        if not is_built_in(self.settings) and family(self.settings.model.name).has_presets:
-            return build_subclass(build, seed, "generator")
-        generator = build()
-        initialise(generator, seed, "generator")
+            generator = build_with_own_init(build, seed)
+        elif not is_built_in(self.settings) and family(self.settings.model.name).has_presets:
+            generator = build_subclass(build, seed, "generator")
+        else:
+            initialise(generator := build(), seed, "generator")
+        place(generator, self.group.device, dtype, generator.memory_format)
         return generator
 
     def _build_discriminator(self) -> StageDiscriminators:
@@ -93,13 +95,18 @@ class Gan:
         rates = [optimiser.param_groups[0]["lr"] for optimiser in self.optimisers.values()]
         losses = self._graph.step(self.update, batch, rates) if self._graph else self.update(batch)
         self.steps += 1
-        if self.average is not None:
-            # The decay warms up. Otherwise a short run's average would be mostly its initial weights.
-            decay = min(self.settings.train.ema, self.steps / (self.steps + 9))
-            get_ema_multi_avg_fn(decay)(list(self.average.parameters()), list(self.generator.parameters()), None)
-            for averaged, current in zip(self.average.buffers(), self.generator.buffers(), strict=True):
-                averaged.copy_(current.detach())
+        if self.average is not None and (decay := averaging.decay_after(self.steps, self.settings.train.ema)) < 1:
+            averaging.update(self.average, self.generator, decay)
         return losses
+
+    def kept(self, batches: Iterable[Batch]) -> Stack:
+        """The generator that is scored and kept, the same on every worker. Some of the batches may pass through it."""
+        if self.average is not None and self.settings.train.ema == "auto":
+            averaging.copy_buffers(self.average, self.generator)
+            averaging.fit_buffers(self.average, islice(batches, averaging.BATCHES_FOR_BUFFERS))
+        kept = self.generator if self.average is None else self.average
+        self.group.share_buffers(kept)
+        return kept
 
     def update(self, batch: Batch) -> Losses:
         """The part of a step that a CUDA graph can replay: it always launches the same kernels, and never syncs."""

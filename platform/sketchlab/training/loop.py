@@ -4,6 +4,7 @@ import math
 import time
 from collections.abc import Callable, Generator
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import torch
 from torch import Tensor
@@ -17,7 +18,7 @@ from sketchlab.data.splits import split
 from sketchlab.hardware import device_name
 from sketchlab.inference.predictor import Predictor, save_generator
 from sketchlab.record.events import Ended, Ending, Evaluation, Reported, Scores
-from sketchlab.record.run_files import GENERATOR, read_drawings, write_drawings
+from sketchlab.record.run_files import GENERATOR, Drawing, plain_name, read_drawings, write_drawings
 from sketchlab.record.tensor_files import offloaded
 from sketchlab.storage import Folder
 from sketchlab.training.assets import Assets
@@ -78,26 +79,36 @@ class Trainer:
         self._unreported: dict[int, Scores] = {}
         self.dataset = task.assets.unpack()
         self.splits = split(self.dataset, self.settings.data.val)
+        self._drawings_file = drawings_file_for(self.dataset, self.settings)
 
     def messages(self) -> Generator[Message, None, None]:
-        folder, group = self.task.folder, self.group
-        drawings_file = drawings_file_for(self.dataset, self.settings)
+        folder, group, drawings_file = self.task.folder, self.group, self._drawings_file
         # A run that has its test drawings only needs scoring. One that has its generator needs no training.
         is_drawn, is_trained = (all(group.gather(folder.has(name))) for name in (drawings_file, GENERATOR))
         if not (is_drawn or is_trained) and (divergence := (yield from self._train())):
             yield self._end("diverged", divergence)
             return
         if self.task.test:
-            evaluator = Evaluator(self.dataset, "test", self.splits.test, self.settings, group)
             if is_drawn:
                 drawings, epoch = read_drawings(folder, drawings_file)
             else:
-                predictor = Predictor.load(folder, str(group.device))
-                drawings, epoch = evaluator.draw(predictor), predictor.epoch
-                if group.is_leader:
-                    write_drawings(folder, drawings_file, drawings, epoch)
-            yield self._report(epoch, *evaluator.score(drawings))
+                drawings, epoch = self._draw_test_pairs(Predictor.load(folder, str(group.device)), drawings_file)
+            evaluation, samples = self._tester.score(drawings)
+            if all(group.gather(folder.has(plain_name(drawings_file)))):
+                plain, _ = self._tester.score(read_drawings(folder, plain_name(drawings_file))[0])
+                evaluation = evaluation.model_copy(update={"plain": plain.scores})
+            yield self._report(epoch, evaluation, samples)
         yield self._end("finished")
+
+    @cached_property
+    def _tester(self) -> Evaluator:
+        return Evaluator(self.dataset, "test", self.splits.test, self.settings, self.group)
+
+    def _draw_test_pairs(self, predictor: Predictor, file: str) -> tuple[list[Drawing], int]:
+        drawings = self._tester.draw(predictor)
+        if self.group.is_leader:
+            write_drawings(self.task.folder, file, drawings, predictor.epoch)
+        return drawings, predictor.epoch
 
     def _train(self) -> Generator[Message, None, str | None]:
         """Returns why the run diverged, or None once its generator is saved."""
@@ -106,7 +117,6 @@ class Trainer:
         batches = Batches(images, self.splits.train, settings, group, needs_masks(settings))
         validator = Evaluator(self.dataset, "val", self.splits.val, settings, group) if self.splits.val else None
         gan, objective = Gan(settings, group), objective_of(settings, self.task.objective)
-        kept = gan.generator if gan.average is None else gan.average
         state = restore_checkpoint(self.task.folder, gan)
         checkpoint_due = time.monotonic() + checkpoint_interval(settings.train, 0)
 
@@ -119,12 +129,10 @@ class Trainer:
             saving = group.is_leader and epoch < last and time.monotonic() >= checkpoint_due
             scheduled = epoch % settings.eval.every == 0 or epoch == last
             if scheduled and validator:
-                group.share_buffers(kept)
+                kept = gan.kept(batches.from_epoch(epoch))
                 evaluation, samples = validator.evaluate(Predictor(settings, kept, epoch))
-                found = objective.merit(evaluation.scores[objective.name])
-                if found > state.best_merit:
-                    state.best_epoch, state.best_merit = epoch, found
-                    state.best_weights = offloaded(kept.state_dict())
+                if state.keeps(evaluation, objective, settings.train.ema):
+                    state.best_epoch, state.best_weights = epoch, offloaded(kept.state_dict())
                 yield self._report(epoch, evaluation, samples)
             elif scheduled or saving:
                 yield self._report(epoch)
@@ -136,12 +144,16 @@ class Trainer:
                 checkpoint_due = time.monotonic() + checkpoint_interval(settings.train, time.monotonic() - began)
 
         if validator is None:
+            kept = gan.kept(batches.from_epoch(last))
             a_few = Evaluator(self.dataset, "val", self.splits.train[:8], settings, group)
             if all(drawing.is_blank for drawing in a_few.draw(Predictor(settings, kept, last))):
                 return "its drawings were blank"
             state.best_epoch, state.best_weights = last, kept.state_dict()
         if not state.best_weights:
             return f"no validation gave a {self.task.objective}: the drawings were blank"
+        if self.task.test and gan.average is not None:
+            group.share_buffers(gan.generator)
+            self._draw_test_pairs(Predictor(settings, gan.generator, last), plain_name(self._drawings_file))
         if group.is_leader:
             sizes = map(self.dataset.size, range(len(self.dataset)))
             save_generator(self.task.folder, settings, state.best_weights, state.best_epoch, sizes)

@@ -11,10 +11,12 @@ from sketchlab.config.generators import needs_masks
 from sketchlab.config.settings import Settings
 from sketchlab.data.components import COMPONENTS
 from sketchlab.data.dataset import Fitted
-from sketchlab.training.batches import Batches
+from sketchlab.training.batches import Batch, Batches
 from sketchlab.training.cuda_graph import WARM_UP_STEPS
 from sketchlab.training.distributed import ProcessGroup
 from sketchlab.training.gan import Gan
+
+LONG_RUN = 2**16  # steps
 
 
 class StepTimer:
@@ -27,9 +29,13 @@ class StepTimer:
         self._device = device
         self.gan = Gan(settings, group)
         self.gan.begin_epoch(1)
+        self.gan.steps = LONG_RUN  # only a run's first steps each update the average of the weights
+
+    def batch(self) -> Batch:
+        return next(self._batches.of_epoch(1))
 
     def take_step(self) -> None:
-        self.gan.step(next(self._batches.of_epoch(1)))
+        self.gan.step(self.batch())
 
     def step(self, repeats: int) -> float:
         """Median seconds to load a batch and update both networks."""
@@ -39,7 +45,7 @@ class StepTimer:
 
     def forward(self, repeats: int) -> float:
         """Median seconds for the generator to draw a batch, in float32 as it does outside training."""
-        batch = next(self._batches.of_epoch(1))
+        batch = self.batch()
         with torch.inference_mode():
             return self.median(lambda: self.gan.generator.eval()(batch.source, batch.masks), repeats)
 

@@ -1,9 +1,10 @@
-"""The page's charts: the forest plot, learning curves, a search's progress and the trade-off between metrics."""
+"""The page's charts: the forest plot, sweeps, learning curves, a search's progress and trade-offs between metrics."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import partial
 from itertools import accumulate, combinations
+from typing import Any
 
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
@@ -13,14 +14,15 @@ from sketchlab.analysis.ablation import Table
 from sketchlab.analysis.search import band, comparable_metrics, pareto_front
 from sketchlab.analysis.verdicts import Verdict
 from sketchlab.metrics import GAIN, Metric
-from sketchlab.record.events import Chosen
+from sketchlab.record.events import BASE, Chosen
 from sketchlab.record.state import Run, Scored, State
 from sketchlab.report import words
-from sketchlab.report.cells import VERDICTS
+from sketchlab.report.cells import scoped_verdict
 from sketchlab.report.figures import style
 from sketchlab.report.figures.style import AMBER, BLUE, GREEN, GREY, INK, RED, label
 
 COLOURS = {Verdict.BETTER: GREEN, Verdict.WORSE: RED, Verdict.SAME: BLUE}
+LOG_SPAN = 8  # a sweep over values that differ by this factor gets a log scale
 
 
 def forest(table: Table, metric: Metric) -> Figure | None:
@@ -34,18 +36,44 @@ def forest(table: Table, metric: Metric) -> Figure | None:
     axes.axvspan(-margin, margin, color=BLUE, alpha=0.14, linewidth=0)
     axes.axvline(0, color=GREY, linewidth=0.8)
     for place, result in enumerate(results):
-        colour, verdict = COLOURS.get(result.verdict, INK), VERDICTS[result.verdict]
+        colour, verdict = COLOURS.get(result.verdict, INK), scoped_verdict(result).replace(" on these", "\non these")
         low, middle, high = (words.scaled(value, metric) for value in (result.low, result.difference, result.high))
         axes.plot([low, high], [place, place], color=colour, marker="|", linewidth=1.6)
         axes.plot(middle, place, "o", color=colour)
         axes.text(1.02, place, verdict, color=colour, va="center", transform=axes.get_yaxis_transform())
-    axes.set_yticks(range(len(results)), [label(f"{each.declared.name} {words.against(each)}") for each in results])
+    axes.set_yticks(range(len(results)), [label(f"{words.title(each)} {words.against(each)}") for each in results])
     axes.set_ylim(len(results) - 0.5, -0.5)
     axes.tick_params(axis="y", length=0)
     axes.spines["left"].set_visible(False)
     side, unit = "left" if metric.lower_is_better else "right", ", in points" if metric.in_percent else ""
     axes.set_xlabel(f"test {metric.title}, {words.subtraction(table)}{unit} (a change that helps lies {side} of 0)")
     return _with_network(figure, [metric], (run.test for row in table.rows for run in row.runs))
+
+
+def sweep_curve(table: Table, key: str, points: Sequence[tuple[Any, str]], metric: Metric) -> Figure | None:
+    """Each value is drawn at the base's mean plus its paired difference, since rows may have different seeds."""
+    base, effects = table.rows[0], {BASE: (0.0, 0.0, 0.0)}
+    effects |= {each.declared.row: each.differences[metric.name] for each in table.comparisons if each.is_against_base}
+    if not math.isfinite(mean := base.scores[metric.name].mean):
+        return None
+    if BASE not in (row for _, row in points) and key in base.runs[0].proposal.settings:
+        points = [(base.runs[0].proposal.settings[key], BASE), *points]
+    is_numeric = all(type(value) in (int, float) for value, _ in points)
+    values, rows = zip(*(sorted(points) if is_numeric else points), strict=True)
+    places = values if is_numeric else range(len(values))
+    middle, low, high = zip(*([words.scaled(mean + x, metric) for x in effects[row]] for row in rows), strict=True)
+    figure = style.new_figure(2.8)
+    axes = figure.subplots()
+    axes.axhline(words.scaled(mean, metric), color=GREY, linewidth=0.8)
+    axes.vlines(places, low, high, color=BLUE)
+    axes.plot(places, middle, "o-" if is_numeric else "o", color=BLUE)
+    if is_numeric and 0 < LOG_SPAN * values[0] <= values[-1]:
+        axes.set_xscale("log")
+        axes.minorticks_off()
+    names = (words.brief({key: value}).partition("=")[2] for value in values)
+    axes.set_xticks(places, [label(name) + "\n(base)" * (row == BASE) for name, row in zip(names, rows, strict=True)])
+    axes.set(xlabel=label(key), ylabel=f"test {words.heading(metric)}")
+    return _with_network(figure, [metric], (run.test for run in base.runs))
 
 
 def learning_curves(state: State, rows: dict[str, list[Run]]) -> Figure | None:
@@ -135,7 +163,7 @@ def trade_off(state: State, trials: list[Run], chosen: Chosen | None) -> Figure 
 
 def _with_network(figure: Figure, metrics: list[Metric], shown: Iterable[Scored | None]) -> Figure:
     """A figure may be used without its page, so one that shows FID says itself which network gave it."""
-    if any(metric.uses_network for metric in metrics):
+    if any(metric.uses_fid_network for metric in metrics):
         style.note(figure, " ".join(words.fid_note(scored.evaluation.fid_network for scored in shown if scored)))
     return figure
 
