@@ -7,7 +7,7 @@ from measure import SKETCHLAB, run, write_faces, write_parser
 
 PAIRS = 20, 200  # in each of train and test
 SETTINGS = {"model.name": "scagan", "model.width": 16, "data.size": "96x80", "train.epochs": 1}
-SETTINGS |= {"eval.metrics": "scoot,fsim", "eval.gain": "scoot,fsim"}
+SETTINGS |= {"eval.metrics": "scoot,fsim", "eval.gain": "scoot,fsim", "train.ema": 0}
 SEEDS = 2
 PARSER_STEPS = 400  # enough to find every face
 

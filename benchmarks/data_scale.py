@@ -28,6 +28,7 @@ SETTINGS = {
     "train.batch": 128,
     "eval.metrics": ["scoot", "fsim"],
     "eval.gain": ["scoot", "fsim"],
+    "train.ema": 0,
 }
 
 

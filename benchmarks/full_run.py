@@ -14,7 +14,13 @@ EPOCHS = {"panet": 4, "cagan": 10}  # about four minutes of each on two cores, a
 def full_run(_baseline, folder):
     faces = write_faces(folder / "faces", 88, 1)  # as many as CUHK trains on
     for model, epochs in EPOCHS.items():
-        keys = f"model.name={model}", f"train.epochs={epochs}", "eval.metrics=scoot,fsim", "eval.gain=scoot,fsim"
+        keys = (
+            f"model.name={model}",
+            f"train.epochs={epochs}",
+            "eval.metrics=scoot,fsim",
+            "eval.gain=scoot,fsim",
+            "train.ema=0",
+        )
         ran = run(sys.executable, __file__, "train", "--data", faces, "--out", folder / model, "--device", "cpu", *keys)
         seconds = json.loads(ran.output.splitlines()[-1])
         beside = {part: seconds.get(part, 0) / seconds["run"] for part in ("loading", "logging", "checkpoints")}

@@ -36,6 +36,7 @@ SHORT_RUN = {
     "data.val": 0.06,
     "eval.metrics": "scoot,fsim",
     "eval.gain": "scoot,fsim",
+    "train.ema": 0,
 }
 
 

@@ -4,7 +4,7 @@ name: precision
 base:
   model: {width: 16}
   data: {size: 64x48, fit: resize}
-  train: {precision: float32, lr: 5e-4}
+  train: {ema: 0, precision: float32, lr: 5e-4}
   eval: {size: 64x48, every: 2, metrics: [scoot, fsim], gain: [scoot, fsim]}
 ablation:
   seeds: 5

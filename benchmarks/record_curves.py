@@ -26,7 +26,13 @@ from sketchlab.training.loop import Task, execute
 SETTINGS = 100
 EPOCHS = {"panet": 16, "cagan": 24}
 SCALE = {"model.width": 8, "data.size": "64x48", "data.fit": "resize"}
-SCORING = {"eval.size": "64x48", "eval.every": 1, "eval.metrics": "scoot,fsim", "eval.gain": "scoot,fsim"}
+SCORING = {
+    "eval.size": "64x48",
+    "eval.every": 1,
+    "eval.metrics": "scoot,fsim",
+    "eval.gain": "scoot,fsim",
+    "train.ema": 0,
+}
 
 
 def study_of(model):

@@ -54,7 +54,7 @@ def steps(baseline, _folder):
 
 def drawing(baseline, folder):
     faces = write_faces(folder / "faces", 2, 100)
-    one_step = "train.epochs=1", "data.val=0", "eval.metrics=scoot", "eval.gain=scoot,fsim"
+    one_step = "train.epochs=1", "data.val=0", "eval.metrics=scoot", "eval.gain=scoot,fsim", "train.ema=0"
     run(*SKETCHLAB, "train", "--data", faces, "--out", folder, "--device", "cpu", *one_step)
     plain = run(sys.executable, baseline, "panet", "--infer").figure
     row("PANet forward pass", plain, ours("panet --infer").figure, 3)

@@ -21,6 +21,7 @@ STUDY = {
         "data.fit": "resize",
         "eval.metrics": ["scoot", "fsim"],
         "eval.gain": ["scoot", "fsim"],
+        "train.ema": 0,
     },
     "search": {"trials": 2, "space": SPACE, "early_stopping": False, "confirm": {"top": 1}},
     "ablation": {"seeds": 1},

@@ -292,7 +292,7 @@ def test_a_planted_effect_is_found_and_a_tiny_change_is_not(tmp_path):
     # Seeds went only where they were needed.
     assert len(slow.runs) < 8
     assert len(base_row.runs) == max(len(slow.runs), len(equal.runs))
-    assert len(equal.runs) == 8 or equal.comparison.verdict is Verdict.SAME
+    assert len(equal.runs) == 8 or equal.comparison.verdict is Verdict.SAME or equal.comparison.is_futile
 
 
 @pytest.mark.slow

@@ -84,7 +84,7 @@ def test_a_browser_finds_the_right_numbers(tmp_path, cli):
             return [element.text for element in browser.find_elements("css selector", selector)]
 
         [findings] = texts("section:first-of-type")
-        assert "a_b & 50% <i>: this change hurts. The variant's gain is 0.1000 below the base's" in findings
+        assert "a_b & 50% <i>: this change hurts on these faces. The variant's gain is 0.1000 below" in findings
         assert "train.lr sits at the upper edge" in findings
         assert "covers training seeds, not other faces" in findings
         assert "unfinished" not in findings

@@ -89,6 +89,7 @@ def test_retired_runs_leave_every_view_also_on_a_file_system_that_is_not_local(t
     lasting = {"report.html", "results.parquet", "figures/mine.pdf"}
     assert views() == lasting | {
         *("table.md", "table.tex", "table.csv", "figures/forest-base.pdf", "figures/learning-base.pdf"),
+        *("verdicts.csv", "faces.parquet"),
         *("best/base/generator.safetensors", "best/base/settings.json", "best/base/run.txt"),
     }
     script.record.append(Retired(runs=list(script.record.state.runs), winners=[]))

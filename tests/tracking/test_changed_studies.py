@@ -65,8 +65,8 @@ def test_a_metric_is_shown_only_while_the_study_has_it(empty_lab, tmp_path):
         return {name for run in (parent, *seeds) for name in run.data.metrics if name.endswith(("closeness", "nlda"))}
 
     with working_in(tmp_path / "mine"):
-        assert shown(["nlda"]) == {"val/nlda", "best/nlda", "test/nlda", "deviation/nlda"}
-        assert shown(["my_terms:Closeness"]) == {"test/closeness", "deviation/closeness"}
+        assert shown(["nlda"]) == {"val/nlda", "best/nlda", "test/nlda", "test/plain/nlda", "deviation/nlda"}
+        assert shown(["my_terms:Closeness"]) == {"test/closeness", "test/plain/closeness", "deviation/closeness"}
 
 
 def test_a_run_that_is_trained_again_starts_afresh(lab):
@@ -132,5 +132,5 @@ def test_every_comparison_is_on_the_parent_of_its_row(empty_lab):
     assert (both.metrics["difference/gain"], both.tags["verdict"]) == (pytest.approx(-0.099), "this change hurts")
     [low] = [value for name, value in both.metrics.items() if "low/comparisons/a_with_b" in name and "gain" in name]
     assert low == results["a with b"].differences["gain"][1]
-    assert both.tags["other_verdicts"] == "a with b: this change hurts"
+    assert both.tags["other_verdicts"] == "a with b: this change hurts on these faces"
     assert "difference/gain" not in parents["alone"].data.metrics

@@ -64,11 +64,12 @@ def test_its_store_is_continued_in_the_same_runs(empty_lab, tmp_path):
     shutil.copytree(STUDY, empty_lab.out.local / "old")
     ids, before = restore_store(empty_lab), everything()
     empty_lab.sync()
-    assert everything() == before
+    implicit = {"eval.gain": '["scoot", "fsim"]', "eval.vgg_network": "timm/vgg16.tv_in1k"}
+    assert everything() == {run: (name, metrics, params | implicit) for run, (name, metrics, params) in before.items()}
     assert len(empty_lab.models("old")) == 1
 
     with working_in(tmp_path / "mine", {name: (STUDY / name).read_text() for name in ("old.yaml", "my_nets.py")}):
-        run_without_ray("old.yaml", empty_lab.out.path)
+        run_without_ray("old.yaml", empty_lab.out.path, {"train.ema": 0, "eval.gain": "scoot,fsim"})
         empty_lab.sync()
     assert everything().keys() == ids
     assert {run.info.status for run in empty_lab.runs(study="old").values()} == {"FINISHED"}

@@ -28,7 +28,8 @@ def step(
     from sketchlab.hardware import choose_device, device_name, fastest_precision
     from sketchlab.training.timing import StepTimer
 
-    keys = {"model.name": model, "data.size": size, "train.batch": batch} | parse_overrides(overrides or [])
+    keys = {"model.name": model, "data.size": size, "train.batch": batch, "train.ema": 0}  # most steps skip the average
+    keys |= parse_overrides(overrides or [])
     chosen = choose_device(device)
     settings = resolve(keys).with_precision(fastest_precision(chosen))
     work = "forward pass in float32" if infer else f"training step in {settings.train.precision}"
