@@ -10,17 +10,19 @@ import argparse
 import math
 import sys
 from bisect import bisect_left
+from dataclasses import replace
+from functools import cache
 from pathlib import Path
 
 import numpy as np
-from scipy import stats
 
 import sketchlab
-from sketchlab.analysis.looks import Design
+from sketchlab.analysis.looks import Design, critical_t
 from sketchlab.analysis.verdicts import Verdict, judge
+from verdicts import finish
 
 DIFFERENCES, POWER = (0.01, 0.005), 0.8  # the margin is half of the difference
-STUDIES, MOST_SEEDS = 1500, 1000  # simulated
+STUDIES, MOST_SEEDS = 1000, 400  # simulated
 
 # The averaging was chosen on the JPEG copy of CUHK, with cGAN at width 8 and 80x64, and PANet at width 4 and 60x48.
 ABLATIONS = {
@@ -39,30 +41,48 @@ ABLATIONS = {
 }
 
 
-def found_then(scores: np.ndarray, row: int, margin: float) -> bool:
-    """A paired t test on the row's own variance, with Bonferroni's correction."""
-    differences = scores[row] - scores[0]
-    critical = stats.t.isf(0.05 / (len(scores) - 1) / 2, len(differences) - 1)
-    return differences.mean() > max(critical * differences.std(ddof=1) / math.sqrt(len(differences)), margin)
+def study_then(scores: np.ndarray, design: Design) -> tuple[list[bool], int]:
+    """As at d3ad545: each row by itself, on its own variance, with Bonferroni's correction and all of the error spent.
+
+    Gives whether each variant is found to help, and the runs that the study takes.
+    """
+    design = replace(design, error_rate=design.error_rate / design.spent[design.max_seeds])
+    levels, found, seeds = [design.level(look, len(scores) - 1) for look in design.looks], [], []
+    for differences in scores[1:] - scores[0]:
+        for look, level in zip(design.looks, levels, strict=True):
+            mean = differences[:look].mean()
+            half_width = critical_t(level, look - 1) * differences[:look].std(ddof=1) / math.sqrt(look)
+            if abs(mean) + half_width <= design.margin or abs(mean) > max(half_width, design.margin):
+                break
+        found.append(mean > max(half_width, design.margin))
+        seeds.append(look)
+    return found, sum(seeds) + max(seeds)
 
 
-def found_now(scores: np.ndarray, row: int, margin: float) -> bool:
-    comparisons, seeds = [{each: 1, 0: -1} for each in range(1, len(scores))], scores.shape[1]
-    decisions = judge(dict(enumerate(scores.tolist())), comparisons, Design(seeds, seeds, margin))
-    return decisions[row - 1].verdict is Verdict.BETTER
+def study_now(scores: np.ndarray, design: Design) -> tuple[list[bool], int]:
+    rows, comparisons = dict(enumerate(scores.tolist())), [{row: 1, 0: -1} for row in range(1, len(scores))]
+    seeds = finish(rows, comparisons, design, {})
+    decisions = judge({row: rows[row][:count] for row, count in seeds.items()}, comparisons, design)
+    return [each.verdict is Verdict.BETTER for each in decisions], sum(seeds.values())
 
 
-def runs_for_power(measured: np.ndarray, found, difference: float) -> int:
-    """With a fixed number of seeds, normal scores that have the measured covariance, and one row at a time ahead."""
-    rows, seeds = len(measured), range(3, MOST_SEEDS)
+def runs_for_power(measured: np.ndarray, study, difference: float) -> float:
+    """The mean runs of a study whose `seeds.max` is just enough, when one variant at a time is ahead by the difference.
 
-    def has_power(count: int) -> bool:
-        noise = np.random.default_rng(0).multivariate_normal(np.zeros(rows), np.cov(measured), (STUDIES, count))
-        ahead = 1 + np.arange(STUDIES) % (rows - 1)
-        studies = noise.swapaxes(1, 2) + difference * np.eye(rows)[ahead, :, None]
-        return np.mean([found(*each, difference / 2) for each in zip(studies, ahead, strict=True)]) >= POWER
+    Scores are normal, with the measured covariance. `seeds.min` is 3, since 5 alone could be more than is needed.
+    """
+    rows = len(measured)
+    noise = np.random.default_rng(0).multivariate_normal(np.zeros(rows), np.cov(measured), (STUDIES, MOST_SEEDS))
+    ahead = np.arange(STUDIES) % (rows - 1)
+    studies = noise.swapaxes(1, 2) + difference * np.eye(rows)[1 + ahead, :, None]
 
-    return rows * seeds[bisect_left(seeds, True, key=has_power)]
+    @cache
+    def outcome(most: int) -> tuple[float, float]:
+        found, runs = zip(*(study(each[:, :most], Design(3, most, difference / 2)) for each in studies), strict=True)
+        return np.array(found)[np.arange(STUDIES), ahead].mean(), np.mean(runs)
+
+    enough = next(most for most in (8, 16, 32, 64, 128, MOST_SEEDS) if outcome(most)[0] >= POWER)
+    return outcome(bisect_left(range(enough), POWER, 3, key=lambda most: outcome(most)[0]))[1]
 
 
 def measure(pairs: Path, out: Path) -> None:
@@ -78,8 +98,8 @@ def measure(pairs: Path, out: Path) -> None:
         cells = [f"{100 * math.sqrt((each[1:] - each[0]).var(1, ddof=1).mean()):.2f}" for each in (then, now)]
         cells.append(f"{np.corrcoef(now)[0, 1:].mean():.2f}")
         for difference in DIFFERENCES:
-            before, after = runs_for_power(then, found_then, difference), runs_for_power(now, found_now, difference)
-            cells.append(f"{after} of {before}: {after / before:.2f}{', **missed**' * (after > before / 4)}")
+            before, after = runs_for_power(then, study_then, difference), runs_for_power(now, study_now, difference)
+            cells.append(f"{after:.0f} of {before:.0f}: {after / before:.2f}{', **missed**' * (after > before / 4)}")
         print(f"| {name} | {' | '.join(cells)} |", flush=True)
 
 

@@ -8,12 +8,16 @@ import pytest
 import yaml
 from jsonschema import Draft202012Validator
 
+from own_code import working_in
+from report.scripted import BASE_GAINS, searched
+from sketchlab.analysis.ablation import seeds_wanted
 from sketchlab.config.load import load_study
 from sketchlab.config.schema import study_schema
 from sketchlab.config.yaml_text import parse_overrides
 from sketchlab.errors import UserError
 from sketchlab.preflight.checks import SwitchChecker
 from sketchlab.preflight.setup import set_up
+from sketchlab.report import frames
 from sketchlab.report.page import study_yaml
 from sketchlab.report.views import write_views
 from studies import TINY, run_without_ray
@@ -123,6 +127,34 @@ def test_a_factor_that_acts_only_with_another_is_judged_and_its_idle_row_is_not_
     SwitchChecker(set_up(load_study(document), None)).refuse_those_without_effect()
     state = run_without_ray(document, tmp_path).state
     assert [run.proposal.variant for run in state.active()] == ["base", "loss", "loss + alpha"]
+
+
+def test_rows_that_a_searchs_winner_makes_alike_share_their_runs_and_get_no_verdict(tmp_path):
+    search = {"trials": 2, "space": {"train.lr": {"choice": [1e-6, 3e-3]}}, "confirm": {"top": 1}}
+    document = study({"seeds": 3, "factors": {"slow": {"train.lr": 1e-6}, "flip": FLIP}}, search=search)
+    for _ in range(2):
+        state = run_without_ray(document, tmp_path).state
+        assert state.same_as == {"base": {"slow": "base", "slow + flip": "flip"}}
+        assert len(state.runs) == 2 + 2 * 3
+    found = {each["comparison"]: each["verdict"] for each in frames.verdicts(state).to_pylist()}
+    assert found["slow"] == found["slow × flip"] == "same as base" != found["flip"]
+
+
+def test_a_row_whose_own_search_has_no_usable_trial_holds_up_no_other(tmp_path):
+    variants = {"open": {"loss.lambda": 1}, "wild": {"loss.lambda": 2}}
+    script = searched(tmp_path, ablation={"variants": variants, "seeds": {"min": 3, "max": 10}, "retune": True})
+    script.seeds("base", BASE_GAINS)
+    script.seeds("open", (1.3, 1.33, 1.53))
+    assert seeds_wanted(script.record.state, "base")["open"] == 3
+    script.run("search", 1, variant="wild", status="diverged")
+    assert seeds_wanted(script.record.state, "base")["open"] == 4
+
+
+def test_a_part_of_gain_that_has_no_ratio_is_refused(tmp_path):
+    keys = {"eval.metrics": ["signed:error"], "eval.gain": ["scoot", "error"]}
+    code = {"signed.py": "def error(reference, candidate):\n    return -abs(reference.mean() - candidate.mean())"}
+    with working_in(tmp_path, code), pytest.raises(UserError, match="but gain takes ratios"):
+        set_up(load_study(study({}), keys), None)
 
 
 @pytest.fixture(scope="module")

@@ -104,4 +104,4 @@ def test_a_study_runs_to_its_table(name, overrides, tmp_path):
 
     assert [table.base for table in tables(state)] == list(state.study.bases)
     for table in tables(state):
-        assert all(row.same_as_base or math.isfinite(row.scores["gain"].mean) for row in table.rows)
+        assert all(row.same_as or math.isfinite(row.scores["gain"].mean) for row in table.rows)

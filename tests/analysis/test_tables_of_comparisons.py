@@ -68,6 +68,7 @@ def test_a_finding_passes_its_share_on_and_every_interval_agrees_with_its_verdic
 def test_a_comparison_that_is_declared_twice_counts_once():
     scores = table(np.random.default_rng(0).normal(size=(3, 5)))
     assert judge(scores, variants(2) * 2, FIXED) == judge(scores, variants(2), FIXED) * 2
+    assert [each.sharers for each in judge(scores, [*variants(2), {0: 1, 1: -1}], FIXED)] == [2] * 3
 
 
 @pytest.mark.parametrize("seed", range(10))

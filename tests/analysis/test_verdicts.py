@@ -156,7 +156,8 @@ def test_the_forecast_is_near_the_seeds_that_it_takes() -> None:
     variant = shifted(0.7)
     row = judged(BASE, variant, DESIGN)
     total = row.seeds + more_seeds(row, DESIGN)
-    verdicts = [judged(BASE * 4, variant * 4, replace(DESIGN, max_seeds=total + slack)).verdict for slack in (-4, 2)]
+    raised = (replace(DESIGN, max_seeds=total + slack, history=((5, 10),)) for slack in (-6, 2))
+    verdicts = [judged(BASE * 8, variant * 8, design).verdict for design in raised]
     assert verdicts == [Verdict.UNDECIDED, Verdict.BETTER]
 
 

@@ -258,7 +258,7 @@ def test_a_variant_that_equals_the_winner_is_not_run(tmp_path):
     search = {"trials": 2, "space": {"train.lr": {"choice": [1e30, 1e-3]}}}
     variants = {"calm": {"train.lr": 1e-3}, "l2": {"loss.pixel": "l2"}}
     state = run_without_ray(STUDY, tmp_path, {"search": search, "ablation.variants": variants}).state
-    assert [(row.same_as_base, len(row.runs)) for row in tables(state)[0].rows] == [(False, 2), (True, 0), (False, 2)]
+    assert [(row.same_as, len(row.runs)) for row in tables(state)[0].rows] == [(None, 2), ("base", 0), (None, 2)]
 
 
 def test_a_retuned_variant_gets_as_many_trials_and_starts_from_its_own_winner(tmp_path):

@@ -87,4 +87,4 @@ def test_a_job_that_was_frozen_and_replaced_writes_nothing_more(folder):
             successor.append(EVENT)
         with pytest.raises(UserError, match="took over"):
             stalled.append(Matched(base="late", variants=[]))
-    assert list(Record(folder).state.same_as_base) == ["base"]
+    assert list(Record(folder).state.same_as) == ["base"]

@@ -62,7 +62,7 @@ class Script:
         objective = self.record.state.objective
         keys = {"objective": objective.name, "lower_is_better": objective.lower_is_better}
         keys["training_key"] = {"training version": 1}
-        keys["score_keys"] = dict.fromkeys(scores_at(1).keys() - {"gain"}, "version 1")
+        keys["score_keys"] = dict.fromkeys(scores_at(1), "version 1")
         self.record.append(Proposed(run=name, **place, searched=searched or {}, settings=settings, **keys))
         if gain is not None:
             self._report(name, 1, "val", gain, self.epoch_seconds)

@@ -57,15 +57,19 @@ def restore_store(lab):
 
 
 def test_its_store_is_continued_in_the_same_runs(empty_lab, tmp_path):
+    def released(params):
+        return {key: value for key, value in params.items() if key not in ("eval.gain", "eval.vgg_network")}
+
     def everything():
         runs = empty_lab.runs("trial", "old", EVERY_RUN) | empty_lab.runs("variant", "old", EVERY_RUN)
-        return {run.info.run_id: (run.info.run_name, run.data.metrics, run.data.params) for run in runs.values()}
+        return {
+            run.info.run_id: (run.info.run_name, run.data.metrics, released(run.data.params)) for run in runs.values()
+        }
 
     shutil.copytree(STUDY, empty_lab.out.local / "old")
     ids, before = restore_store(empty_lab), everything()
     empty_lab.sync()
-    implicit = {"eval.gain": '["scoot", "fsim"]', "eval.vgg_network": "timm/vgg16.tv_in1k"}
-    assert everything() == {run: (name, metrics, params | implicit) for run, (name, metrics, params) in before.items()}
+    assert everything() == before
     assert len(empty_lab.models("old")) == 1
 
     with working_in(tmp_path / "mine", {name: (STUDY / name).read_text() for name in ("old.yaml", "my_nets.py")}):

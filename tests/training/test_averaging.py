@@ -35,6 +35,7 @@ class Net(nn.Module):
         self.norm, self.frozen = nn.BatchNorm2d(4), nn.BatchNorm2d(4)
         self.frozen.running_var.fill_(2)
         self.lock = threading.Lock()
+        self.register_buffer("grid", None, persistent=False)
 
     def train(self, mode=True):
         super().train(mode)
@@ -42,6 +43,7 @@ class Net(nn.Module):
         return self
 
     def forward(self, image):
+        self.grid = torch.zeros(image.shape[2:])
         return self.last(nn.functional.dropout(self.frozen(self.norm(self.first(image))), 0.1, self.training)).tanh()
 """
 OWN = TINY | {"model.name": "averaged:Net", "train.lr": 0.05}

@@ -30,7 +30,7 @@ class Row:
     plain: dict[str, Spread]  # the same with the last step's own weights; empty unless weights were averaged
     comparison: ComparisonResult | None  # the one that has the row's name and is this row minus another
     further: list[ComparisonResult]  # its other comparisons, which each get a line of their own
-    same_as_base: bool
+    same_as: str | None  # the row that it trains like, if it is not run for that reason
     lost: dict[str, int]  # seeds that count against it, by cause: diverged, blank or collapsed
     failed: list[Run]  # its own runs that it still needs and that ended in an error
     implied: dict[str, tuple[Any, Any]]  # defaults that differ from the base's: the base's value, then its own
@@ -126,7 +126,7 @@ def _table(state: State, base: str, ablation: Ablation) -> Table:
     def row(name: str) -> Row:
         own = [result for result in results if result.declared.row == name]
         main = next((result for result in own if result.is_difference and result.declared.name == name), None)
-        runs, same = ablation.runs.get(name, []), name not in ablation.runs
+        runs, same = ablation.runs.get(name, []), state.same_as.get(base, {}).get(name)
         if name != BASE:
             used = (result.seeds for result, weights in zip(results, ablation.weights, strict=True) if name in weights)
             runs = runs[: max(used, default=0) or None]
@@ -145,7 +145,7 @@ def _table(state: State, base: str, ablation: Ablation) -> Table:
             plain={metric: _spread(each.get(name, [])[: len(runs)]) for metric, each in plain.items()},
             comparison=main,
             further=[result for result in own if result is not main],
-            same_as_base=same,
+            same_as=same,
             lost=Counter(lost),
             failed=[] if same else ablation.failed(name, needed),
             implied=_implied(state, base, name),

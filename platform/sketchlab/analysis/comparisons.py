@@ -53,7 +53,7 @@ class Ablation:
 
     def __init__(self, state: State, base: str) -> None:
         self._state, self._base, self._declared = state, base, state.study.bases[base]
-        self._same = state.same_as_base.get(base, [])
+        self._same = state.same_as.get(base, {})
         self.runs = {row: self._ended_seeds(row) for row in self._declared.rows if row not in self._same}
         self.weights = list(map(self._weights, self._declared.comparisons))
         self.design = design_of(self._declared, state.objective, self._history())
@@ -78,7 +78,7 @@ class Ablation:
 
     def seeds_wanted(self) -> dict[str, int]:
         """How many seeds each row should have, on what is known now."""
-        stuck = [row for row, runs in self.runs.items() if self.failed(row, len(runs) + 1)]
+        stuck = [row for row, runs in self.runs.items() if self.failed(row, len(runs) + 1) or self._is_untunable(row)]
         if not self._declared.max_seeds:
             return dict.fromkeys(self.runs, 0)
         return seeds_needed(self._objective, list(filter(None, self.weights)), self.design, stuck)
@@ -151,6 +151,12 @@ class Ablation:
             runs.append(run)
         return runs
 
+    def _is_untunable(self, row: str) -> bool:
+        """Whether its own search has no winner to give it, unless the study is changed or run again."""
+        trials, repeats = (self._state.runs_of(self._base, row, phase) for phase in ("search", "confirm"))
+        is_hopeless = bool(trials) and all(run.settled and not run.is_trained for run in trials)
+        return not self.runs[row] and (is_hopeless or any(run.status == "failed" for run in repeats))
+
     def _history(self) -> tuple[SeedRange, ...]:
         """The ranges of seeds under which some run was far enough on to have been part of a look."""
         runs = (run for row in self.runs for run in self._state.runs_of(self._base, row, "ablation"))
@@ -158,10 +164,10 @@ class Ablation:
         return tuple(dict.fromkeys(seeds for _, seeds, number in outcomes if number >= max(seeds[0], MIN_PAIRS)))
 
     def _weights(self, comparison: Comparison) -> Weights:
-        """The weights by row that is trained. The base stands in for a row that equals it, so weights may cancel."""
+        """The weights by row that is trained. A row stands in for those that train like it, so weights may cancel."""
         weights: dict[str, float] = defaultdict(float)
         for row, weight in comparison.weights.items():
-            weights[BASE if row in self._same else row] += weight
+            weights[self._same.get(row, row)] += weight
         return {row: weight for row, weight in weights.items() if round(weight, 9)}
 
     def _read(self, metric: str, part: Callable[[Evaluation], Scores]) -> RowScores:

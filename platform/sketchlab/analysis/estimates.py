@@ -8,7 +8,6 @@ import math
 import statistics
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import combinations
 
 import numpy as np
 from scipy.special import betaincinv, digamma, zeta
@@ -107,7 +106,8 @@ def collapses(scores: RowScores, design: Design) -> dict[str, list[int]]:
     """By row, the places of the runs that ended far below the others, by the table's spread and by the row's own."""
     sign = 1 if design.higher_is_better else -1
     merits = {row: {at: sign * x for at, x in enumerate(each) if math.isfinite(x)} for row, each in scores.items()}
-    gaps = [abs(one - other) for each in merits.values() for one, other in combinations(each.values(), 2)]
+    rows = [list(each.values()) for each in merits.values()]
+    gaps = [abs(row[at] - other) for row in rows for at in range(len(row)) for other in row[at + 1 : at + 10]]
     far = COLLAPSE * statistics.median(gaps or [0]) / MEDIAN_GAP
 
     def of_row(row: dict[int, float]) -> list[int]:

@@ -15,7 +15,7 @@ from scipy.special import ndtr, stdtrit
 Floats = NDArray[np.float64]
 SeedRange = tuple[int, int]  # `seeds.min` and `seeds.max`
 
-MIN_PAIRS = 3
+MIN_PAIRS, MOST_SEEDS = 3, 200
 RESERVE = 2  # up to N seeds, N / (N + RESERVE) of the error is spent. The rest is kept in case `seeds.max` is raised.
 
 # Two-sided p-values, falling from 1 to 3e-12. Even steps in the normal score resolve the tail at any sample size.
@@ -69,6 +69,12 @@ class Design:
             return math.nan
         errors = tuple(share * self.error_rate / sharers for share in self.spent.values())
         return spending_levels(tuple(self.spent), errors)[list(self.spent).index(seeds)]
+
+    def level_ahead(self, seeds: int, sharers: int = 1) -> float:
+        """For a forecast. Beyond `max_seeds` it is about the error that raising the maximum so far would set free."""
+        if seeds <= self.max_seeds:
+            return self.level(seeds, sharers)
+        return (seeds / (seeds + RESERVE) - self.spent[self.max_seeds]) * self.error_rate / sharers
 
 
 @cache

@@ -9,11 +9,10 @@ from dataclasses import dataclass, replace
 from scipy.special import stdtrit
 
 from sketchlab.analysis.estimates import Estimate, Weights
-from sketchlab.analysis.looks import MIN_PAIRS, Design
+from sketchlab.analysis.looks import MIN_PAIRS, MOST_SEEDS, Design
 from sketchlab.analysis.verdicts import last_half_width
 
 POWER = 0.8
-MOST_SEEDS = 200
 
 
 @dataclass(frozen=True)

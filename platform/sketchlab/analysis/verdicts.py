@@ -9,11 +9,10 @@ from enum import StrEnum
 from scipy.special import bdtr, stdtr
 
 from sketchlab.analysis.estimates import Estimate, RowScores, Weights, collapses, estimates, without
-from sketchlab.analysis.looks import MIN_PAIRS, Design
+from sketchlab.analysis.looks import MIN_PAIRS, MOST_SEEDS, Design
 
 SEEDS_PER_FORGIVEN_LOSS = 10  # otherwise one lost run of a shared control would block every "hurts"
 FUTILE = 0.05  # a comparison gets no more seeds if it has a smaller chance of being decided by `max_seeds`
-_LONGEST_FORECAST = 1000  # seeds
 
 
 class Verdict(StrEnum):
@@ -66,7 +65,7 @@ def judge(scores: RowScores, comparisons: Sequence[Weights], design: Design) -> 
     estimated = dict(zip(left, estimates(typical, list(left.values()), design), strict=True))
     decisions: dict[object, Decision] = {}
     while left:
-        sharers = max(1, sum(map(bool, left)))  # a comparison whose rows all equal the base has no weights
+        sharers = max(1, len({_either_way(weights) for weights in left.values() if weights}))
         decisions |= {name: _decide(estimated[name], weights, design, sharers) for name, weights in left.items()}
         still_open = {name: weights for name, weights in left.items() if decisions[name].verdict not in FINDINGS}
         left = still_open if len(still_open) < len(left) else {}
@@ -108,10 +107,12 @@ def more_seeds(decision: Decision, design: Design) -> int | None:
         return None
 
     def decides(seeds: int) -> bool:
-        half_width = last_half_width(decision.extended(seeds), design, decision.sharers)
+        half_width = decision.extended(seeds).half_width(
+            design.level_ahead(seeds, decision.sharers), design.level_ahead(seeds)
+        )
         return _read_interval(decision.difference, half_width, design.margin) is not Verdict.UNDECIDED
 
-    totals = range(decision.seeds + 1, _LONGEST_FORECAST + 1)
+    totals = [*(look for look in design.looks if look > decision.seeds), *range(design.max_seeds + 1, MOST_SEEDS + 1)]
     first = bisect_left(totals, True, key=decides)
     return totals[first] - decision.seeds if first < len(totals) else None
 
@@ -119,6 +120,11 @@ def more_seeds(decision: Decision, design: Design) -> int | None:
 def last_half_width(estimate: Estimate, design: Design, sharers: int) -> float:
     """At the level of the design's last look."""
     return estimate.half_width(design.level(design.max_seeds, sharers), design.level(design.max_seeds))
+
+
+def _either_way(weights: Weights) -> frozenset[tuple[str, float]]:
+    """The same for a comparison and for its reverse."""
+    return frozenset((row, weight / weights[min(weights)]) for row, weight in weights.items())
 
 
 def _decide(estimate: Estimate, weights: Weights, design: Design, sharers: int) -> Decision:

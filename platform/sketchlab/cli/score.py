@@ -78,7 +78,9 @@ def score(
     scores = summarise(measurements)
     if inputs:
         needed = Scorer(dict.fromkeys([*ALWAYS_SCORED, *of_gain]), fid_network, vgg_network=vgg_network)
-        untouched = summarise(needed.measure(_read(inputs, names, Fitter(inputs, None), in_colour)))
+        of_inputs = needed.measure(_read(inputs, names, input_fitter := Fitter(inputs, None), in_colour))
+        untouched = summarise(of_inputs)
+        _explain_nans(inputs, of_inputs, {}, input_fitter)
         scores[GAIN.name] = gain(scores, untouched, [METRICS[name] for name in of_gain])
     for ((height, width), is_proportional), found in fitter.found.items():
         if found != "resize" or not is_proportional:

@@ -25,7 +25,7 @@ class RunQueue:
     def __init__(self, setup: Setup, record: Record) -> None:
         self._setup, self._record, self._state = setup, record, record.state
         self._switches = SwitchChecker(setup)
-        self._compared: dict[str, set[str]] = {base: {BASE} for base in setup.study.bases}
+        self._trained = {base: [BASE] for base in setup.study.bases}  # rows that are known to train like no other
         self._taken: set[tuple[str, bool]] = set()
         self.running: dict[str, Run] = {}
 
@@ -117,7 +117,7 @@ class RunQueue:
         starts = {
             row: start for row in self._setup.study.bases[base].rows if (start := self._start_of(base, row)) is not None
         }
-        self._note_rows_equal_to_the_base(base, starts)
+        self._note_rows_that_train_alike(base, starts)
         seen: set[tuple[str, int]] = set()
         # A retired run that is reused already has its score, which may show at once that more seeds are needed.
         while fresh := sorted(
@@ -138,14 +138,20 @@ class RunQueue:
         chosen = self._state.winners.get((name, base.tuned_by(row)))
         return self._state.runs[chosen.run].proposal.searched if chosen else None
 
-    def _note_rows_equal_to_the_base(self, base: str, starts: dict[str, Keys]) -> None:
-        declared = self._setup.study.bases[base]
+    def _note_rows_that_train_alike(self, base: str, starts: dict[str, Keys]) -> None:
+        declared, trained = self._setup.study.bases[base], self._trained[base]
+        known = self._state.same_as.get(base, {})
+        if not (fresh := [row for row in starts if row not in trained and row not in known]):
+            return
         # Preflight compared these with the base, but did not know a search's winner or the hardware's precision.
         checked = {each.row for each in declared.questions.comparisons if each.weights.keys() == {each.row, BASE}}
-        unsure = [
-            row for row in starts if row not in checked or declared.search or "train.precision" in declared.rows[row]
-        ]
-        fresh = [row for row in unsure if row not in self._compared[base]]
-        self._compared[base].update(fresh)
-        if equal := [row for row in fresh if self._switches.alike(base, (BASE, starts[BASE]), (row, starts[row]))]:
-            self._record.append(Matched(base=base, variants=[*self._state.same_as_base.get(base, []), *equal]))
+        like = dict(known)
+        for row in sorted(fresh, key=lambda row: not self._state.runs_of(base, row, "ablation")):
+            is_unsure = row not in checked or declared.search or "train.precision" in declared.rows[row]
+            alike = (each for each in trained if self._switches.alike(base, (each, starts[each]), (row, starts[row])))
+            if is_unsure and (other := next(alike, None)):
+                like[row] = other
+            else:
+                trained.append(row)
+        if like != known:
+            self._record.append(Matched(base=base, variants=list(like), like=like))

@@ -77,5 +77,5 @@ def gain(scores: Mapping[str, float], untouched: Mapping[str, float], parts: Seq
     product = 1.0
     for part in parts:
         ours, theirs = (max(each[part.name], LEAST_PART) for each in (scores, untouched))  # NaN stays NaN
-        product *= theirs / ours if part.lower_is_better else ours / theirs
+        product = product * theirs / ours if part.lower_is_better else product * ours / theirs
     return math.pow(product, 1 / len(parts))

@@ -17,7 +17,7 @@ from sketchlab.errors import UserError, counted, some
 from sketchlab.hardware import seeded
 from sketchlab.images import resize, size_of, size_text
 from sketchlab.inference.predictor import Predictor
-from sketchlab.metrics import ALWAYS_SCORED, Metric
+from sketchlab.metrics import ALWAYS_SCORED, LEAST_PART, Metric
 from sketchlab.metrics.planes import require_min_side
 from sketchlab.metrics.scorer import Scorer, summarise
 from sketchlab.preflight.trial_step import Trace, trace
@@ -80,6 +80,11 @@ def try_own_code(settings: Settings, dataset: Dataset) -> None:
     for name, reference in settings.eval.own_metrics.items():
         if math.isnan(found.scores[name]) and math.isnan(found.untouched[name]):
             raise UserError(f"{reference} gives NaN for both a drawing and the untouched input. It must give a number.")
+        if name in settings.eval.gain and found.untouched[name] <= LEAST_PART:
+            raise UserError(
+                f"{reference} gives {found.untouched[name]:.3g} for the untouched input, but gain takes ratios, "
+                f"which need scores above {LEAST_PART}. Scale or shift it, or take it out of eval.gain."
+            )
 
 
 def check_scorable(

@@ -258,11 +258,12 @@ class Chosen(Entry):
 
 
 class Matched(Entry):
-    """These variants train exactly like the base as its search left it, and are not run."""
+    """These rows train exactly like another, as the search left them, and are not run."""
 
     kind: Literal["matched"] = "matched"
     base: str
     variants: list[str]
+    like: dict[str, str] = {}  # for those of them that train like a row other than the base: that row
 
 
 class Retired(Entry):

@@ -146,7 +146,7 @@ class State:
     declarations: list[events.Declared] = field(default_factory=list)
     runs: dict[str, Run] = field(default_factory=dict)  # by id, in the order of their proposal, retired ones too
     winners: dict[tuple[str, str], events.Chosen] = field(default_factory=dict)  # by base and variant
-    same_as_base: dict[str, list[str]] = field(default_factory=dict)
+    same_as: dict[str, dict[str, str]] = field(default_factory=dict)  # by base and row: the row that it trains like
     gpu_hours: float = 0
     updated: float = 0
     _under_way: set[str] = field(default_factory=set)
@@ -194,7 +194,7 @@ class State:
             case events.Chosen():
                 self.winners[event.base, event.variant] = event
             case events.Matched():
-                self.same_as_base[event.base] = event.variants
+                self.same_as[event.base] = {row: event.like.get(row, events.BASE) for row in event.variants}
             case events.Retired():
                 for run in (self.runs[name] for name in event.runs):
                     run.retired, run.last_entry = True, entry
@@ -204,7 +204,7 @@ class State:
 
     def _declare(self, entry: int, event: events.Declared) -> None:
         self.declarations.append(event)
-        self.same_as_base.clear()
+        self.same_as.clear()
         self._under_way.clear()
         for proposal in event.amended:
             self._activate(entry, self.runs[proposal.run], proposal)

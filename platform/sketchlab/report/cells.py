@@ -11,6 +11,7 @@ from sketchlab.analysis.progress import is_finished
 from sketchlab.analysis.verdicts import FINDINGS, LostRuns, Verdict
 from sketchlab.errors import counted
 from sketchlab.metrics import Metric, in_order
+from sketchlab.record.events import BASE
 from sketchlab.record.state import State
 from sketchlab.report import words
 
@@ -71,8 +72,8 @@ def text_table(table: Table, state: State) -> TextTable:
     ]
     # Papers report plain weights, so a table with their values has ours too.
     if table.rows[0].plain and (table.published or any(result.plain_disagrees for result in table.comparisons)):
-        plain = [line for row in table.rows if not row.same_as_base for line in _plain_lines(row, metrics)]
-        theirs.insert(0, ("The same runs with the last step's own weights, not averaged", plain))
+        plain = [line for row in table.rows if not row.same_as for line in _plain_lines(row, metrics)]
+        theirs.insert(0, ("The same runs with their own weights, not averaged", plain))
     pairs = counted(state.declared.pairs[table.base].get("test", 0), "test pair")
     return TextTable(
         title=f"{words.subject(state, table.base)}: {'ablation' if len(table.rows) > 1 else 'scores'} on {pairs}",
@@ -105,7 +106,9 @@ def verdict_of(row: Row) -> str:
     """The verdict on the row's own line of the table. It is empty for a complete row that has no comparison."""
     if row.comparison:
         return VERDICTS[row.comparison.verdict]
-    return VERDICTS[Verdict.INCOMPLETE] if row.failed else VERDICTS[Verdict.IDENTICAL] if row.same_as_base else ""
+    return (
+        VERDICTS[Verdict.INCOMPLETE] if row.failed else f"same as {words.one_line(row.same_as)}" if row.same_as else ""
+    )
 
 
 def scoped_verdict(result: ComparisonResult) -> str:
@@ -115,7 +118,7 @@ def scoped_verdict(result: ComparisonResult) -> str:
 def _lines(row: Row, metrics: list[Metric], objective: Metric) -> list[TableLine]:
     """The row's own line, then one for each of its further comparisons."""
     line = blank = TableLine("", (), [() for _ in metrics])
-    if not row.same_as_base:
+    if not row.same_as:
         seeds = (str(len(row.runs)), *(f"{count} {cause}" for cause, count in row.lost.items()))
         line = TableLine("", seeds, [_mean(row.scores, metric) for metric in metrics])
     verdict = _cell(verdict_of(row), f"{counted(len(row.failed), 'run')} failed" if row.failed else "")
@@ -217,7 +220,8 @@ def _cell(*lines: str) -> Cell:
 
 
 def _notes(table: Table, state: State) -> list[str]:
-    weights = ", with averaged weights" if table.rows[0].plain else ""
+    averaged = {bool(run.proposal.settings.get("train.ema")) for row in table.rows for run in row.runs}
+    weights = (", with averaged weights" + " where train.ema is not 0" * (False in averaged)) * (True in averaged)
     notes = [f"Mean ± standard deviation over seeds{weights}.", *words.gain_note(state, table.gain_parts)]
     if table.comparisons:
         objective = state.objective
@@ -245,6 +249,8 @@ def _notes(table: Table, state: State) -> list[str]:
     for row in table.rows:
         if row.failed:
             notes.append(f"{words.one_line(row.name)} is incomplete. {words.failures(row.failed)}")
+        if row.same_as not in (None, BASE):
+            notes.append(words.one_line(f"{row.name} trains exactly like {row.same_as}, whose runs it shares."))
         if row.implied:
             notes.append(words.implied_note(row.name, row.implied))
     notes += words.overlap_note(state, table.base)

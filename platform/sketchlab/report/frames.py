@@ -39,7 +39,7 @@ def _evaluation_types(scores: Collection[str]) -> dict[str, pa.DataType]:
         "fid_network": pa.string(),
         **dict.fromkeys(("kept", "winner"), pa.bool_()),
         "seconds": pa.float64(),
-        **dict.fromkeys(("message", "searched"), pa.string()),
+        **dict.fromkeys(("message", "searched", "gain_parts"), pa.string()),
         **{f"plain_{score}": pa.float64() for score in scores},
     }
 
@@ -148,7 +148,7 @@ def faces(state: State) -> pa.Table:
     for run, test in ((run, run.test.evaluation) for run in state.active() if run.test):
         labels = run.proposal.model_dump(include={"run", "base", "phase", "variant"}) | {"seed": run.seed}
         missing: list[Any] = [None] * len(test.gains)
-        fields = {name: [label] * len(missing) for name, label in labels.items()}
+        fields: dict[str, list[Any]] = {name: [label] * len(missing) for name, label in labels.items()}
         fields |= {"face": list(test.gains), "set": test.pair_sets or missing}
         fields |= {name: list(test.by_face(metric).values()) or missing for metric, name in columns.items()}
         parts.append(pa.table(fields, schema))
@@ -208,6 +208,7 @@ def _evaluation(run: Run, scored: Scored | None, state: State, columns: Columns)
     if scored:
         fields |= {columns[metric]: score for metric, score in scored.scores.items()}
         fields |= {f"plain_{columns[metric]}": score for metric, score in scored.evaluation.plain.items()}
+        fields["gain_parts"] = ",".join(scored.evaluation.gain_parts)
         fields |= {"split": scored.evaluation.split, "fid_network": scored.evaluation.fid_network}
     return fields
 

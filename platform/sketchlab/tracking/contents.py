@@ -110,7 +110,7 @@ def of_trial(history: History, run: Run, parent: str | None, job_over: bool, fac
 def _with_current_metrics(run: Run, scored: Scored) -> Scored:
     """A validation is never scored again, so it may hold metrics that were since removed or are now taken otherwise."""
     current = [name for name, _ in run.proposal.score_keys.items() & scored.score_keys.items()]
-    return replace(scored, evaluation=scored.evaluation.only([*current, run.objective.name, GAIN.name]))
+    return replace(scored, evaluation=scored.evaluation.only([*current, run.objective.name]))
 
 
 def _curves(history: History, run: Run, validations: list[Scored]) -> Curves:
@@ -147,8 +147,8 @@ def of_rows(history: History, job_over: bool) -> list[RunContents]:
     parents = []
     for base, declared in state.study.bases.items():
         for name, changes in declared.rows.items():
-            same = name in state.same_as_base.get(base, [])
-            seeds = state.runs_of(base, name, "ablation") or (state.runs_of(base, BASE, "ablation") if same else [])
+            same = state.same_as.get(base, {}).get(name, name)
+            seeds = state.runs_of(base, name, "ablation") or state.runs_of(base, same, "ablation")
             if not seeds:
                 continue
             settings = seeds[0].proposal.settings | {"resources.workers": history.workers[seeds[0].id]}

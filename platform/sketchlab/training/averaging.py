@@ -33,8 +33,10 @@ def update(average: nn.Module, generator: nn.Module, decay: float) -> None:
 
 
 def copy_buffers(average: nn.Module, generator: nn.Module) -> None:
-    for averaged, current in zip(average.buffers(), generator.buffers(), strict=True):
-        averaged.copy_(current.detach())
+    """By name, since a model may fill a buffer or change its shape as it runs."""
+    for name, buffer in generator.named_buffers(remove_duplicate=False):
+        owner, _, attribute = name.rpartition(".")
+        setattr(average.get_submodule(owner), attribute, buffer.detach().clone())
 
 
 def fit_buffers(average: Stack, batches: Iterable[Batch]) -> None:

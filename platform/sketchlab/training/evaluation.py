@@ -25,6 +25,7 @@ T = TypeVar("T")
 FIRST_SHOWN, WORST_SHOWN = 3, 2
 BLANK_SHARE = 0.995  # of a drawing's pixels; a few stray ones do not make a blank page a drawing
 LEAST_INK = 0.1  # of the references'; drawings with less are blank too
+LEAST_UNTOUCHED = 0.25  # of the set's mean
 TALLEST_SAMPLE = {"val": 128, "test": 256}  # a run has many validations and one test
 
 
@@ -91,7 +92,12 @@ class Evaluator:
         ours = self._score(lambda row: by_row[row].pixels() * np.uint8(not by_row[row].is_blank))
         untouched, names = self._untouched(), self._dataset.names
         by_pair = [part for part in self._gain_parts if not part.over_set]
-        gains = {row: gain(ours.by_pair[at], untouched.by_pair[at], by_pair) for at, row in enumerate(self._rows)}
+        # A face whose input happens to score about 0 would have a gain that outweighs all the others.
+        least = {name: LEAST_UNTOUCHED * score for name, score in untouched.whole.items()}
+        inputs = ({name: max(score, least[name]) for name, score in pair.items()} for pair in untouched.by_pair)
+        gains = {
+            row: gain(pair, given, by_pair) for row, pair, given in zip(self._rows, ours.by_pair, inputs, strict=True)
+        }
         faces = {name: [round(pair[name], 6) for pair in ours.by_pair] for name in ours.by_pair[0]}
         worst = sorted(self._rows[FIRST_SHOWN:], key=lambda row: GAIN.merit(gains[row]))[:WORST_SHOWN]
         shown = [*self._rows[:FIRST_SHOWN], *worst]
