@@ -3,14 +3,14 @@
 name: demo
 base:
   model: {width: 8}
-  train: {epochs: 6}
-  data: {size: 64x48, fit: resize}
-  eval: {fid_network: timm/resnet18.a1_in1k, every: 2, size: 64x48}
+  train: {epochs: 6, batch: 2}
+  data: {size: 40x32, fit: resize}
+  eval: {fid_network: timm/resnet18.a1_in1k, every: 2, size: 40x32}
 search:
   trials: 5
   confirm: {top: 2, seeds: 1}
 ablation:
-  seeds: 3
+  seeds: {min: 4, max: 10}
 
 bases:
   panet:

@@ -36,7 +36,8 @@ def scratch_home(tmp_path_factory):
     (home / "ray_bootstrap_config.yaml").write_text("{}")  # without it, Ray's head asks cloud metadata services
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("HF_HOME", os.environ.get("HF_HOME", str(Path.home() / ".cache/huggingface")))
-        for name in ("MLFLOW_TRACKING_URI", "SKETCHLAB_CACHE", "SKETCHLAB_OUT"):
+        # With the last one set, every process that a test starts would compile sketchlab again.
+        for name in ("MLFLOW_TRACKING_URI", "SKETCHLAB_CACHE", "SKETCHLAB_OUT", "PYTHONDONTWRITEBYTECODE"):
             patch.delenv(name, raising=False)
         for name, value in (QUIET | {"HOME": str(home), "OMP_NUM_THREADS": "1"}).items():
             patch.setenv(name, value)

@@ -165,7 +165,6 @@ class Cluster:
             "PATH": f"{BIN}:{os.environ['PATH']}",
             "RAY_TMPDIR": str(self.temp),
         }
-        self.env.pop("PYTHONDONTWRITEBYTECODE", None)  # or every process would compile sketchlab again
         if fork_server:
             (self.temp / "forks").symlink_to(fork_server.folder / "socket")
             self.env["TESTS_FORK_SERVER"] = str(self.temp / "forks")

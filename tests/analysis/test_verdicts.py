@@ -235,3 +235,8 @@ def test_a_collapse_is_a_lost_run_and_the_difference_is_that_of_typical_runs(hig
     assert (early.verdict, early.lost_runs) == (Verdict.UNDECIDED, LostRuns.BLOCKED)
     variant[2] += sign * 80  # a run that is far better is no collapse
     assert judged(BASE, variant, design).treatment_lost == 0
+
+
+def test_a_row_with_two_kinds_of_run_has_not_collapsed() -> None:
+    row = judged([1.41, 1.4, 1.41, 1.4, 1.39], [1.53, 1.53, 1.54, 1.42, 1.43], replace(DESIGN, margin=0))
+    assert (row.pairs, row.treatment_lost) == (5, 0)

@@ -18,6 +18,7 @@ RowScores = Mapping[str, Sequence[float]]  # by row, in seed order; NaN or infin
 Weights = Mapping[str, float]  # by row
 
 COLLAPSE = 6  # standard deviations
+FEWEST_TYPICAL = 4  # runs, and two thirds of a row. With fewer, it may just be a noisy row.
 FURTHEST = 5  # the rest of the table counts as at most so many times as noisy as the comparison itself
 MEDIAN_GAP = 0.954  # between two normal scores, in standard deviations
 
@@ -113,7 +114,7 @@ def collapses(scores: RowScores, design: Design) -> dict[str, list[int]]:
     def of_row(row: dict[int, float]) -> list[int]:
         lowest = statistics.median(row.values()) - max(far, design.margin)
         usual = [merit for merit in row.values() if merit >= lowest]
-        if not MIN_PAIRS <= len(usual) < len(row):
+        if not max(FEWEST_TYPICAL, 2 / 3 * len(row)) <= len(usual) < len(row):
             return []
         lowest = min(lowest, statistics.fmean(usual) - COLLAPSE * statistics.stdev(usual))
         return [at for at, merit in row.items() if merit < lowest]
