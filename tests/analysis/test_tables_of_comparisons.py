@@ -9,10 +9,12 @@ from scipy import stats
 
 from machines import ROOT
 from sketchlab.analysis.estimates import estimates, highest_rate, residual_squares
-from sketchlab.analysis.faces import by_face
+from sketchlab.analysis.faces import by_face, shares_of_gain
 from sketchlab.analysis.looks import Design
 from sketchlab.analysis.power import sensitivity
 from sketchlab.analysis.verdicts import FINDINGS, Verdict, judge, seeds_needed
+from sketchlab.metrics import METRICS, gain
+from sketchlab.record.events import Evaluation
 
 sys.path.append(str(ROOT / "benchmarks"))
 from verdicts import SCENARIOS, USUAL, finish, simulate
@@ -115,7 +117,7 @@ def test_the_interval_over_faces_holds_for_other_faces_where_the_seeds_own_does_
     for _ in range(500):
         differences = random.normal(0, 0.1, (5, 1)) + random.normal(0, 1, 20) + random.normal(0, 0.3, (5, 20))
         [decision] = judge({0: [0] * 5, 1: differences.mean(1).tolist()}, variants(1), FIXED)
-        faces = by_face(differences, decision, FIXED)
+        faces = by_face(differences, differences, decision, FIXED)
         assert (faces.faces, faces.wins) == (20, (differences.mean(0) > 0).sum())
         misses += decision.low * decision.high > 0, faces.low * faces.high > 0
     assert misses[0] > 100
@@ -128,3 +130,16 @@ def test_the_planned_effect_is_found_four_times_in_five_and_half_of_it_with_the_
         studies = random.normal(0, 2, (500, 5, seeds)) + effect * np.eye(5)[1, :, None]
         found = [judge(table(each), variants(4), Design(5, seeds, margin=0))[0].verdict for each in studies]
         assert 0.72 < found.count(Verdict.BETTER) / len(found) < 0.87
+
+
+def test_a_faces_share_of_gain_is_what_gain_loses_without_it():
+    parts = [METRICS[name] for name in ("scoot", "fsim", "lpips")]
+    faces = {part.name: np.random.default_rng(at).uniform(0.2, 0.6, 200) for at, part in enumerate(parts)}
+
+    def gain_from(first):
+        return gain({name: each[first:].mean() for name, each in faces.items()}, dict.fromkeys(faces, 0.3), parts)
+
+    scores = {name: each.mean() for name, each in faces.items()} | {"gain": gain_from(0)}
+    shares = shares_of_gain(Evaluation.model_construct(faces=faces, scores=scores), parts)
+    assert np.mean(shares) == pytest.approx(gain_from(0))
+    assert shares[0] == pytest.approx(200 * gain_from(0) - 199 * gain_from(1), abs=0.005)

@@ -47,7 +47,7 @@ def test_the_bare_job_runs_the_demo_and_an_uploaded_job_runs_its_own_code(cluste
     for part in ("jobs", "models", "platform", "search_spaces"):
         shutil.copytree(ROOT / part, checkout / part)
     demo = checkout / "search_spaces/demo.yaml"  # further trials, validations and seeds would add only time
-    for key, value in {"trials": 2, "top": 1, "every": 6, "min": 1, "max": 1}.items():
+    for key, value in {"trials": 2, "top": 1, "every": 6, "seeds": 1}.items():
         demo.write_text(re.sub(rf"\b{key}: \d+", f"{key}: {value}", demo.read_text()))
     cluster.start_head(2, jobs=True, cwd=checkout, env={"SKETCHLAB_OUT": str(out)})
     with cluster.without_forking():

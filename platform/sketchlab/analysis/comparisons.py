@@ -5,11 +5,11 @@ from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import zip_longest
-from operator import mul
+
+import numpy as np
 
 from sketchlab.analysis.estimates import RowScores, Weights, collapses, estimates, without
-from sketchlab.analysis.faces import ByFace, by_face
+from sketchlab.analysis.faces import ByFace, by_face, shares_of_gain
 from sketchlab.analysis.looks import MIN_PAIRS, Design, SeedRange
 from sketchlab.analysis.verdicts import FINDINGS, Decision, LostRuns, Verdict, judge, more_seeds, seeds_needed
 from sketchlab.metrics import GAIN, Metric
@@ -126,17 +126,21 @@ class Ablation:
         ]
 
     def _by_face(self, weights: Weights, decision: Decision) -> ByFace | None:
-        objective, scores, differences = self._state.study.objective, self.scores(self._state.study.objective), []
-        for seed in range(decision.seeds):
-            tests = [evaluation_of(self.runs[row][seed]) for row in weights if math.isfinite(scores[row][seed])]
-            if len(tests) == len(weights):
-                parts = tests[0].gain_parts if objective == GAIN.name and tests[0] else []
-                if any(self._state.metric(part).over_set for part in parts):
-                    return None  # a face's own gain leaves that part out
-                faces = zip_longest(*(test.by_face(objective).values() for test in tests if test), fillvalue=math.nan)
-                differences.append([sum(map(mul, weights.values(), face)) for face in faces])
-        whole = [each for each in differences if each]
-        return by_face(whole, decision, self.design) if len(whole) == decision.pairs else None
+        objective, scores = self._state.objective, self.scores(self._state.study.objective)
+        seeds = [seed for seed in range(decision.seeds) if all(math.isfinite(scores[row][seed]) for row in weights)]
+        tests = [[test for row in weights if (test := evaluation_of(self.runs[row][seed]))] for seed in seeds]
+        own = [[list(test.by_face(objective.name).values()) for test in seed] for seed in tests]
+        shares = [[self._shares(test) for test in seed] for seed in tests]
+        if len({len(faces) for seed in (*own, *shares) for faces in seed}) != 1:
+            return None  # some run has no score for each face
+        by_row = list(weights.values())
+        return by_face(np.dot(by_row, own), np.dot(by_row, shares), decision, self.design)
+
+    def _shares(self, test: Evaluation) -> list[float]:
+        if self._state.objective != GAIN:
+            return test.faces.get(self._state.objective.name, [])
+        parts = list(map(self._state.metric, test.gain_parts))
+        return shares_of_gain(test, parts) if test.faces else list(test.gains.values())
 
     def _ended_seeds(self, row: str) -> list[Run]:
         """A row's runs from its first seed on, up to the first that has no result.
