@@ -97,12 +97,18 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     for name in ("sketches", "drawings", "photos"):
         parser.add_argument(name, type=Path, help="a folder, with the same file names as the others")
-    parser.add_argument("--faces", type=int, default=10)
+    parser.add_argument("--others", type=Path, nargs="*", default=[], help="further methods' drawings, to be ranked")
+    parser.add_argument("--faces", type=int, default=8)
     parser.add_argument("--gain", default=",".join(GAIN_PARTS), help="its parts")
     arguments = parser.parse_args()
 
     faces = Faces(arguments.sketches, arguments.photos, arguments.faces, arguments.gain.split(","))
-    sharp = faces.read(arguments.drawings)
+    sharp, sketches = faces.read(arguments.drawings), faces.references
+    ranked = {folder.name: faces.read(folder) for folder in arguments.others}
+    ranked["the next person's sketch"] = sketches[1:] + sketches[:1]
+    ranked["the artist's sketch, moved by 3 pixels"] = [np.roll(sketch, 3, 1) for sketch in sketches]
+    for name, drawings in ranked.items():
+        print(f"{name}: {faces.gain(drawings):.3f}", flush=True)
     print("| drawings | sharp | blurred |\n|---|---|---|")
     for name, spoil in ({"as they are": lambda x: x} | artefacts()).items():
         gains = (faces.gain(map(spoil, each)) for each in (sharp, [as_pixels(blurred(x)) for x in sharp]))

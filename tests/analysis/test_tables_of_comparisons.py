@@ -43,15 +43,15 @@ def test_residuals_are_those_of_a_regression_on_rows_and_seeds(seed):
 
 
 def test_rows_that_are_alike_pool_their_variance_and_a_noisy_one_keeps_its_own():
-    spread = np.array([[0, 0, 0, 0, 0], *(np.roll([2, -2, 1, -1, 0], shift) for shift in range(5))], float)
+    spread = np.eye(5)
     squares, degrees = residual_squares(table(spread))
-    for each in estimates(table(spread), variants(5), FIXED):
-        assert (each.degrees, each.deviation) == pytest.approx((20, math.sqrt(2 * squares / degrees)))
-    spread[1] *= 30
-    noisy, *quiet = judge(table(spread), variants(5), FIXED)
+    for each in estimates(table(spread), variants(4), FIXED):
+        assert (each.degrees, each.deviation) == pytest.approx((16, math.sqrt(2 * squares / degrees)))
+    spread[1] = [30, -30, 15, -15, 0]
+    noisy, *quiet = judge(table(spread), variants(4), FIXED)
     assert noisy.degrees < 6
-    assert noisy.high >= stats.ttest_1samp(spread[1], 0).confidence_interval().high
-    assert all(each.high < noisy.high / 10 for each in quiet)
+    assert noisy.high >= stats.ttest_1samp(spread[1] - spread[0], 0).confidence_interval().high
+    assert all(each.high < noisy.high / 5 for each in quiet)
 
 
 def test_a_finding_passes_its_share_on_and_every_interval_agrees_with_its_verdict():
@@ -91,9 +91,10 @@ def test_the_seeds_that_a_study_ends_with_do_not_depend_on_the_order_of_its_runs
     "name",
     [
         "all skewed (exponential)",
-        "only the variants collapse, and their means equal the base's",
+        "only the variants collapse",
         "all diverge in 30% of runs",
         "one variant is 3 times as noisy",
+        "the base is 3 times as noisy",
         "variants, steps, factors and a pair",
     ],
 )

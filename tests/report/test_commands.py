@@ -1,7 +1,9 @@
 import json
+import re
 import shlex
 
 import pytest
+from rich.console import Console
 
 from report.scripted import SEARCH, WORSE_GAINS, Script, ablated, searched
 from sketchlab.cli.summary import print_summary
@@ -93,3 +95,12 @@ def test_train_ends_with_the_run_last_asked_for(tmp_path, capsys, run, present, 
     print_summary(Results(script.record))
     text = capsys.readouterr().out.replace(str(tmp_path), "")
     assert [words for words in [*present, *absent] if words in text] == present
+
+
+@pytest.mark.parametrize(("width", "left_out"), [(200, ""), (80, "Scoot, FSIM, gain")])
+def test_a_narrow_terminal_keeps_the_objective_and_folds_no_number(tmp_path, capsys, monkeypatch, width, left_out):
+    monkeypatch.setattr("sketchlab.cli.common._console", lambda: Console(width=width, markup=False))
+    print_summary(Results(ablated(tmp_path, {"a row with rather a long name": WORSE_GAINS}, "fid").record))
+    text = " ".join(capsys.readouterr().out.split())
+    assert re.findall(r"in table.md: (.*?)\.", text) == [left_out] * bool(left_out)
+    assert "40.00 ± 4.95" in text

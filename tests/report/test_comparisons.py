@@ -154,7 +154,7 @@ def test_a_finding_is_on_these_faces_only_if_other_faces_might_not_bear_it_out(t
         [found] = frames.verdicts(script.record.state).to_pylist()
         assert (found["verdict"], found["wins"], found["faces"]) == (verdict, 9 if spread < 1 else 5, 9)
         assert frames.ablation(script.record.state).to_pylist()[1]["verdict"] == "this change helps"
-        assert lines_of(script)["a"].verdict[-1] == "up to 63% of runs may collapse"
+        assert lines_of(script)["a"].verdict[-1] == "no collapse in 3 (rate up to 63%)"
 
 
 def test_a_collapsed_run_is_counted_and_is_in_no_mean(tmp_path):

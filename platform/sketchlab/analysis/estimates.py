@@ -64,7 +64,8 @@ def estimates(scores: RowScores, comparisons: Sequence[Weights], design: Design)
     """Each comparison's moderated t statistic (Smyth, 2004), at the last look that all its rows have reached.
 
     Its own variance is moved towards that of the rest of the table, and the further the more alike the comparisons'
-    variances are. Smyth moves it towards a mean of logarithms, which gives too many findings if one row is noisy.
+    variances are. The rest's is that of its residuals, or the median comparison's if that is larger, as with a noisy
+    base. Smyth's own choice, a mean of logarithms, gives too many findings if one row is noisy.
     """
     own = [_own_estimate(scores, weights, design) for weights in comparisons]
     scales = [sum(weight**2 for weight in weights.values()) for weights in comparisons]
@@ -73,14 +74,19 @@ def estimates(scores: RowScores, comparisons: Sequence[Weights], design: Design)
         for each, scale in zip(own, scales, strict=True)
         if each.pairs > 1
     ]
-    squares, degrees = residual_squares(scores)
-    prior_degrees = _prior_degrees(variances)
+    by_row, degrees = _residuals(scores)
+    squares = sum(row_squares for row_squares, _ in by_row)
+    # Comparisons that share one noisy row all have a like variance, so the rows' residuals are looked at too.
+    of_rows = [(row_squares / (runs - 1), runs - 1) for row_squares, runs in by_row if runs > 1]
+    usual = statistics.median([variance for variance, _ in variances] or [0])
+    prior_degrees = min(_prior_degrees(variances), _prior_degrees(of_rows))
 
     def moderated(estimate: Estimate, scale: float) -> Estimate:
         if estimate.pairs < 2 or (other_degrees := degrees - estimate.degrees) <= 0:
             return estimate
         own_squares, borrowed = estimate.degrees * estimate.own_deviation**2, min(prior_degrees, other_degrees)
-        others = min(max(0, scale * squares - own_squares) / other_degrees, (FURTHEST * estimate.own_deviation) ** 2)
+        others = max((scale * squares - own_squares) / other_degrees, scale * usual)
+        others = min(others, (FURTHEST * estimate.own_deviation) ** 2)
         total = estimate.degrees + borrowed
         return replace(estimate, deviation=math.sqrt((own_squares + borrowed * others) / total), degrees=total)
 
@@ -89,18 +95,25 @@ def estimates(scores: RowScores, comparisons: Sequence[Weights], design: Design)
 
 def residual_squares(scores: RowScores) -> tuple[float, int]:
     """The sum of squares that neither rows nor seeds explain, and its degrees of freedom: a randomised block design."""
+    by_row, degrees = _residuals(scores)
+    return sum(squares for squares, _ in by_row), degrees
+
+
+def _residuals(scores: RowScores) -> tuple[list[tuple[float, int]], int]:
+    """Each row's sum of squared residuals and its number of runs, and the table's degrees of freedom."""
     table = np.full((len(scores), max(map(len, scores.values()), default=0)), np.nan)
     for line, row in zip(table, scores.values(), strict=True):
         line[: len(row)] = row
     table = table[:, np.isfinite(table).any(0)]
     if not (known := np.isfinite(table)).any():
-        return 0, 0
+        return [], 0
     table[~known], rows_of_seed = 0, known.sum(0)
     within_seeds = known * (table - table.sum(0) / rows_of_seed)
     information = np.diag(known.sum(1)) - (known / rows_of_seed) @ known.T
     effects, _, rank, _ = np.linalg.lstsq(information, within_seeds.sum(1), rcond=1e-9)
     residuals = within_seeds - known * (effects[:, None] - effects @ known / rows_of_seed)
-    return float(np.square(residuals).sum()), int(known.sum() - len(rows_of_seed) - rank)
+    by_row = zip(np.square(residuals).sum(1).tolist(), known.sum(1).tolist(), strict=True)
+    return list(by_row), int(known.sum() - len(rows_of_seed) - rank)
 
 
 def collapses(scores: RowScores, design: Design) -> dict[str, list[int]]:

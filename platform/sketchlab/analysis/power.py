@@ -13,6 +13,7 @@ from sketchlab.analysis.looks import MIN_PAIRS, MOST_SEEDS, Design
 from sketchlab.analysis.verdicts import last_half_width
 
 POWER = 0.8
+SLACK = 1.1  # a real interval in a table takes the largest of several estimates, and so is this much wider on average
 
 
 @dataclass(frozen=True)
@@ -32,7 +33,8 @@ def sensitivity(comparisons: Sequence[Weights], design: Design, deviation: float
     def effect(seeds: int) -> float:
         degrees, plan = (rows - 1) * (seeds - 1), replace(design, max_seeds=seeds)
         estimate = Estimate(seeds, seeds, 0, deviation, deviation, degrees, 0, 0)
-        threshold = max(last_half_width(estimate, plan, len(comparisons)), design.margin)
+        half_width = last_half_width(estimate, plan, len(comparisons)) * (SLACK if len(comparisons) > 1 else 1)
+        threshold = max(half_width, design.margin)
         return threshold + float(stdtrit(degrees, POWER)) * deviation / math.sqrt(seeds)
 
     now, totals = effect(design.max_seeds), range(design.max_seeds + 1, MOST_SEEDS + 1)

@@ -12,7 +12,7 @@ from sketchlab.analysis.estimates import Estimate, RowScores, Weights, collapses
 from sketchlab.analysis.looks import MIN_PAIRS, MOST_SEEDS, Design
 
 SEEDS_PER_FORGIVEN_LOSS = 10  # otherwise one lost run of a shared control would block every "hurts"
-FUTILE = 0.05  # a comparison gets no more seeds if it has a smaller chance of being decided by `max_seeds`
+FUTILE = 0.1  # a comparison gets no more seeds if it has a smaller chance of being decided by `max_seeds`
 
 
 class Verdict(StrEnum):

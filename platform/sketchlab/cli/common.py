@@ -50,25 +50,37 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
 
 
 def print_text_table(text: "TextTable") -> None:
-    """An ablation table, with its title and notes."""
+    """An ablation table, with its title and notes. A narrow terminal gets fewer metrics, and not folded numbers."""
+    console, columns, left_out = _console(), list(range(len(text.header))), []
+    optional = [index for index in columns[2:-1] if index != text.objective_column]
+    while (
+        optional
+        and console.measure(_laid_out(text, columns), options=console.options.update_width(1000)).maximum
+        > console.width
+    ):
+        columns.remove(dropped := optional.pop())
+        left_out.insert(0, text.header[dropped].split()[0])
+    notes = [*text.notes, *[f"Left out for lack of room, and in table.md: {', '.join(left_out)}."] * bool(left_out)]
+    console.print(text.title, style="bold")
+    console.print(_laid_out(text, columns))
+    console.print(textwrap.fill(" ".join(notes), min(NOTES_WIDTH, console.width), break_on_hyphens=False), style="dim")
+    console.print()
+
+
+def _laid_out(text: "TextTable", columns: list[int]) -> Table:
     table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False, padding=(0, 1, 0, 0))
-    for index, heading in enumerate(text.header):
-        if index in (0, len(text.header) - 1):
-            table.add_column(heading, overflow="fold", max_width=32)
+    for index in columns:
+        if index in (columns[0], columns[-1]):
+            table.add_column(text.header[index], overflow="fold", max_width=32)
         else:
-            table.add_column(heading, overflow="fold", justify="right")
+            table.add_column(text.header[index], overflow="fold", justify="right")
     for heading, lines in text.sections:
         if heading:
             table.add_section()
             table.add_row(heading, style="italic")
         for line in lines:
-            table.add_row(*map("\n".join, line.cells), style=COLOURS.get(line.tone))
-    console = _console()
-    notes = textwrap.fill(" ".join(text.notes), min(NOTES_WIDTH, console.width), break_on_hyphens=False)
-    console.print(text.title, style="bold")
-    console.print(table)
-    console.print(notes, style="dim")
-    console.print()
+            table.add_row(*("\n".join(line.cells[index]) for index in columns), style=COLOURS.get(line.tone))
+    return table
 
 
 def _console() -> Console:

@@ -55,6 +55,7 @@ class TextTable:
     header: list[str]
     sections: list[tuple[str, list[TableLine]]]  # each with its heading, which is empty for the study's own rows
     notes: list[str]
+    objective_column: int | None = None
 
 
 def text_tables(state: State) -> list[TextTable]:
@@ -80,6 +81,7 @@ def text_table(table: Table, state: State) -> TextTable:
         header=["Variant", "Seeds", *map(words.heading, metrics), f"Verdict on {state.objective.title}"],
         sections=[("", [*ours, TableLine(table.untouched_name, (), untouched)]), *theirs],
         notes=_notes(table, state),
+        objective_column=2 + metrics.index(state.objective),
     )
 
 
@@ -185,7 +187,8 @@ def _remarks(result: ComparisonResult, objective: Metric) -> list[str]:
     if result.faces and result.verdict in FINDINGS:
         remarks.append(f"better on {result.faces.wins} of {result.faces.faces} faces")
     if result.verdict in (Verdict.BETTER, Verdict.SAME):
-        remarks.append(f"up to {highest_rate(result.treatment_lost, result.seeds):.0%} of runs may collapse")
+        seen = f"{result.treatment_lost} lost" if result.treatment_lost else "no collapse"
+        remarks.append(f"{seen} in {result.seeds} (rate up to {highest_rate(result.treatment_lost, result.seeds):.0%})")
     return remarks
 
 
