@@ -79,7 +79,7 @@ def runs_for_power(measured: np.ndarray, study, difference: float) -> float:
     @cache
     def outcome(most: int) -> tuple[float, float]:
         found, runs = zip(*(study(each[:, :most], Design(3, most, difference / 2)) for each in studies), strict=True)
-        return np.array(found)[np.arange(STUDIES), ahead].mean(), np.mean(runs)
+        return float(np.array(found)[np.arange(STUDIES), ahead].mean()), float(np.mean(runs))
 
     enough = next(most for most in (8, 16, 32, 64, 128, MOST_SEEDS) if outcome(most)[0] >= POWER)
     return outcome(bisect_left(range(enough), POWER, 3, key=lambda most: outcome(most)[0]))[1]

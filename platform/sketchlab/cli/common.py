@@ -51,7 +51,7 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
 
 def print_text_table(text: "TextTable") -> None:
     """An ablation table, with its title and notes. A narrow terminal gets fewer metrics, and not folded numbers."""
-    console, columns, left_out = _console(), list(range(len(text.header))), []
+    console, columns, left_out = _console(), list(range(len(text.header))), list[str]()
     optional = [index for index in columns[2:-1] if index != text.objective_column]
     while (
         optional

@@ -11,7 +11,7 @@ from sketchlab.training.batches import Batch
 from sketchnets.stack import Stack
 
 POWER = 5  # with `auto`, step t has the weight t ** (POWER - 1), so the last 13% of a run make half of the average
-LONGEST_STRIDE = 16  # steps between updates, which cost a sixth of a large U-Net's step
+LONGEST_STRIDE = 16  # steps between updates, each of which reads all the weights twice
 UPDATES = 64  # a run has at least so many each time that its length doubles
 BATCHES_FOR_BUFFERS = 32
 
