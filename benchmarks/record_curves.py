@@ -36,7 +36,8 @@ SCORING = {
 
 
 def study_of(model):
-    return load_study(f"{model}-search", SCALE | SCORING | {"train.epochs": EPOCHS[model]})
+    recorded = {"search.space.train.ema": {"choice": [0, 0.999]}} if model == "panet" else {}  # as in its curves
+    return load_study(f"{model}-search", SCALE | SCORING | recorded | {"train.epochs": EPOCHS[model]})
 
 
 def curves_file(model):
