@@ -73,14 +73,14 @@ class Ablation:
         if not any(test.plain for runs in self.runs.values() for test in map(evaluation_of, runs) if test):
             return None
         plain, scores = self._read(metric, lambda test: test.plain), self.scores(metric)
-        plain = {row: (plain if runs and _is_averaged(runs[0]) else scores)[row] for row, runs in self.runs.items()}
+        plain = {row: (plain if runs and runs[0].is_averaged else scores)[row] for row, runs in self.runs.items()}
         return without(plain, self.collapsed)
 
     def seeds_wanted(self) -> dict[str, int]:
         """How many seeds each row should have, on what is known now."""
-        stuck = [row for row, runs in self.runs.items() if self.failed(row, len(runs) + 1) or self._is_untunable(row)]
         if not self._declared.max_seeds:
             return dict.fromkeys(self.runs, 0)
+        stuck = [row for row, runs in self.runs.items() if self.failed(row, len(runs) + 1) or self._is_untunable(row)]
         return seeds_needed(self._objective, list(filter(None, self.weights)), self.design, stuck)
 
     def failed(self, row: str, seeds: int) -> list[Run]:
@@ -117,12 +117,9 @@ class Ablation:
 
     def _intervals(self, scores: RowScores, decisions: list[Decision]) -> list[Interval]:
         """At the levels of the decisions on the objective."""
-        distinct = {frozenset(weights.items()): weights for weights in self.weights}
-        found = dict(zip(distinct, estimates(scores, list(distinct.values()), self.design), strict=True))
-        ordered = (found[frozenset(weights.items())] for weights in self.weights)
         return [
             (estimate.difference, *estimate.interval(self.design, decision.sharers))
-            for estimate, decision in zip(ordered, decisions, strict=True)
+            for estimate, decision in zip(estimates(scores, self.weights, self.design), decisions, strict=True)
         ]
 
     def _by_face(self, weights: Weights, decision: Decision) -> ByFace | None:
@@ -190,10 +187,6 @@ def design_of(declared: BaseSpec, objective: Metric, history: tuple[SeedRange, .
 
 def evaluation_of(run: Run) -> Evaluation | None:
     return run.test.evaluation if run.test and run.status == "finished" else None
-
-
-def _is_averaged(run: Run) -> bool:
-    return bool(run.proposal.settings.get("train.ema"))
 
 
 def _disagree(decision: Decision, plain: Interval) -> bool:

@@ -53,6 +53,10 @@ class Estimate:
         half_width = self.half_width(design.level(self.seeds, sharers), design.level(self.seeds))
         return self.difference - half_width, self.difference + half_width
 
+    def half_width_ahead(self, design: Design, sharers: int) -> float:
+        """For a forecast, whose seeds may lie beyond the design's."""
+        return self.half_width(design.level_ahead(self.seeds, sharers), design.level_ahead(self.seeds))
+
     def extended(self, seeds: int) -> "Estimate":
         """What it would be on this many seeds, if its difference and its deviation held."""
         pairs = seeds * self.pairs // self.seeds
@@ -69,11 +73,12 @@ def estimates(scores: RowScores, comparisons: Sequence[Weights], design: Design)
     """
     own = [_own_estimate(scores, weights, design) for weights in comparisons]
     scales = [sum(weight**2 for weight in weights.values()) for weights in comparisons]
-    variances = [
-        (each.own_deviation**2 / scale, each.pairs - 1)
-        for each, scale in zip(own, scales, strict=True)
+    distinct = {  # a comparison that is declared twice counts once
+        frozenset(weights.items()): (each.own_deviation**2 / scale, each.pairs - 1)
+        for weights, each, scale in zip(comparisons, own, scales, strict=True)
         if each.pairs > 1
-    ]
+    }
+    variances = list(distinct.values())
     by_row, degrees = _residuals(scores)
     squares = sum(row_squares for row_squares, _ in by_row)
     # Comparisons that share one noisy row all have a like variance, so the rows' residuals are looked at too.

@@ -10,7 +10,6 @@ from scipy.special import stdtrit
 
 from sketchlab.analysis.estimates import Estimate, Weights
 from sketchlab.analysis.looks import MIN_PAIRS, MOST_SEEDS, Design
-from sketchlab.analysis.verdicts import last_half_width
 
 POWER = 0.8
 SLACK = 1.1  # a real interval in a table takes the largest of several estimates, and so is this much wider on average
@@ -33,7 +32,7 @@ def sensitivity(comparisons: Sequence[Weights], design: Design, deviation: float
     def effect(seeds: int) -> float:
         degrees, plan = (rows - 1) * (seeds - 1), replace(design, max_seeds=seeds)
         estimate = Estimate(seeds, seeds, 0, deviation, deviation, degrees, 0, 0)
-        half_width = last_half_width(estimate, plan, len(comparisons)) * (SLACK if len(comparisons) > 1 else 1)
+        half_width = estimate.half_width_ahead(plan, len(comparisons)) * (SLACK if len(comparisons) > 1 else 1)
         threshold = max(half_width, design.margin)
         return threshold + float(stdtrit(degrees, POWER)) * deviation / math.sqrt(seeds)
 

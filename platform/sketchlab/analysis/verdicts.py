@@ -107,19 +107,12 @@ def more_seeds(decision: Decision, design: Design) -> int | None:
         return None
 
     def decides(seeds: int) -> bool:
-        half_width = decision.extended(seeds).half_width(
-            design.level_ahead(seeds, decision.sharers), design.level_ahead(seeds)
-        )
+        half_width = decision.extended(seeds).half_width_ahead(design, decision.sharers)
         return _read_interval(decision.difference, half_width, design.margin) is not Verdict.UNDECIDED
 
     totals = [*(look for look in design.looks if look > decision.seeds), *range(design.max_seeds + 1, MOST_SEEDS + 1)]
     first = bisect_left(totals, True, key=decides)
     return totals[first] - decision.seeds if first < len(totals) else None
-
-
-def last_half_width(estimate: Estimate, design: Design, sharers: int) -> float:
-    """At the level of the design's last look."""
-    return estimate.half_width(design.level(design.max_seeds, sharers), design.level(design.max_seeds))
 
 
 def _either_way(weights: Weights) -> frozenset[tuple[str, float]]:
@@ -177,7 +170,7 @@ def _losses_p_value(extra_losses: int, seeds: int) -> float:
 def _chance_of_a_verdict(estimate: Estimate, design: Design, sharers: int) -> float:
     """Predictive power: the chance that the difference at the last look will decide it, given the seeds so far."""
     last = estimate.extended(design.max_seeds)
-    half_width = last_half_width(last, design, sharers)
+    half_width = last.half_width_ahead(design, sharers)
     if not (spread := estimate.deviation * math.sqrt(1 / estimate.pairs - 1 / last.pairs)):
         return 1
 

@@ -171,6 +171,7 @@ def _print_plan(plan: dict[str, Any], study: "Study") -> None:
 
 
 def _power_sentences(power: dict[str, Any], subject: str) -> str:
+    from sketchlab.analysis.looks import MOST_SEEDS
     from sketchlab.metrics import metric_named
     from sketchlab.report.words import bound
 
@@ -180,7 +181,7 @@ def _power_sentences(power: dict[str, Any], subject: str) -> str:
         size = f"{bound(power['effect'], metric := metric_named(power['unit']))} in {metric.title}"
     text = f"{subject}, with up to {power['seeds']} seeds, has an 80% chance of finding an effect of {size}."
     if not power["seeds_to_halve"]:
-        return f"{text} Halving that would take over 200 seeds, or a smaller margin."
+        return f"{text} Halving that would take over {MOST_SEEDS} seeds, or a smaller margin."
     hours = f" ({power['hours_to_halve']:,.2f} hours)" if power["hours_to_halve"] else ""
     runs = counted(power["runs_to_halve"], "more run")
     return f"{text} Halving that takes ablation.seeds.max={power['seeds_to_halve']}: up to {runs}{hours}."

@@ -68,6 +68,10 @@ class Run:
         return self.was_finished or self.status == "finished"
 
     @property
+    def is_averaged(self) -> bool:
+        return bool(self.proposal.settings.get("train.ema"))
+
+    @property
     def settled(self) -> bool:
         """Whether it has an outcome, good or bad."""
         return self.status not in ("running", "stopped")

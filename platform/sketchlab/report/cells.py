@@ -108,9 +108,9 @@ def verdict_of(row: Row) -> str:
     """The verdict on the row's own line of the table. It is empty for a complete row that has no comparison."""
     if row.comparison:
         return VERDICTS[row.comparison.verdict]
-    return (
-        VERDICTS[Verdict.INCOMPLETE] if row.failed else f"same as {words.one_line(row.same_as)}" if row.same_as else ""
-    )
+    if row.failed:
+        return VERDICTS[Verdict.INCOMPLETE]
+    return f"same as {words.one_line(row.same_as)}" if row.same_as else ""
 
 
 def scoped_verdict(result: ComparisonResult) -> str:
@@ -223,8 +223,10 @@ def _cell(*lines: str) -> Cell:
 
 
 def _notes(table: Table, state: State) -> list[str]:
-    averaged = {bool(run.proposal.settings.get("train.ema")) for row in table.rows for run in row.runs}
-    weights = (", with averaged weights" + " where train.ema is not 0" * (False in averaged)) * (True in averaged)
+    averaged = [run.is_averaged for row in table.rows for run in row.runs]
+    weights = ", with averaged weights" if any(averaged) else ""
+    if weights and not all(averaged):
+        weights += " where train.ema is not 0"
     notes = [f"Mean ± standard deviation over seeds{weights}.", *words.gain_note(state, table.gain_parts)]
     if table.comparisons:
         objective = state.objective
